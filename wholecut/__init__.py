@@ -1,0 +1,1 @@
+"""What the Wholecut services share."""

@@ -1,0 +1,3 @@
+from wholecut.cli.app import main
+
+main()

@@ -1,0 +1,21 @@
+"""The kinds of trouble that get a response of their own. Any other exception is a bug."""
+
+
+class Refused(Exception):
+    """The input is at fault. `code` is stable, and `message` is a sentence that the user can act on."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Unavailable(Exception):
+    """A dependency is down, or the disk is full. Nobody is at fault: wait and try again."""
+
+
+class Misconfigured(Exception):
+    """The process cannot start as it is set up. The message says what to change."""
