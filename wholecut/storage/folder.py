@@ -1,0 +1,165 @@
+"""Storage in a local folder."""
+
+import errno
+import fcntl
+import os
+import shutil
+import sys
+import uuid
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+from wholecut.errors import Unavailable
+from wholecut.storage.port import Conflict, Missing, Placeholder, Revoked
+
+CHUNK_BYTES = 1 << 20
+OUTAGES = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS, errno.ESTALE}
+
+
+class FolderStorage:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        root.mkdir(parents=True, exist_ok=True)
+
+    def check(self) -> None:
+        # Without this, an unmounted volume would read as missing files and as a finished undo.
+        if not self._root.is_dir():
+            raise Unavailable(f"storage: {self._root} is not there")
+
+    def write(self, key: str, chunks: Iterable[bytes]) -> int:
+        self.reserve(key)
+        with _outages(), _drafted(self._path(key)) as draft, draft.open("wb") as file:
+            return sum(file.write(chunk) for chunk in chunks)
+
+    def create(self, key: str) -> None:
+        self.write(key, [])
+
+    def append(self, key: str, offset: int, data: bytes) -> None:
+        with _outages(), self._open(key, "r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            if file.seek(0, os.SEEK_END) != offset:
+                raise Conflict(key)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+
+    def reserve(self, key: str) -> Placeholder:
+        """The placeholder is the file's directory, which `fill` never makes again."""
+        path = self._path(key)
+        with _outages():
+            while not path.parent.is_dir():
+                with suppress(FileNotFoundError):  # a delete took a parent as it was being made
+                    path.parent.mkdir(parents=True, exist_ok=True)
+        return Placeholder(key)
+
+    def fill(self, placeholder: Placeholder, source: Path) -> None:
+        source = source.resolve(strict=True)
+        try:
+            with _outages(), _drafted(self._path(placeholder.key)) as draft:
+                try:
+                    draft.hardlink_to(source)
+                except OSError:  # another file system, or one without links
+                    shutil.copyfile(source, draft)
+        except FileNotFoundError:
+            self.check()
+            raise Revoked(placeholder.key) from None
+
+    def withdraw(self, placeholder: Placeholder) -> None:
+        with suppress(OSError):  # only empty directories go
+            for folder in Path(placeholder.key).parents[:-2]:
+                (self._root / folder).rmdir()
+
+    def size(self, key: str) -> int:
+        with _outages(), self._open(key) as file:
+            return file.seek(0, os.SEEK_END)
+
+    def read(self, key: str, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
+        with _outages():
+            return _chunks(self._open(key), start, sys.maxsize if stop is None else stop)
+
+    def fetch(self, key: str, destination: Path) -> None:
+        with _outages(), self._open(key):
+            destination.symlink_to(self._path(key))
+
+    def signed_url(self, key: str, media_type: str, lifetime_s: float) -> None:
+        return None
+
+    def keys(self, prefix: str) -> Iterator[str]:
+        for folder, _, names in os.walk(self._path(prefix)):
+            for name in sorted(names):
+                yield Path(folder, name).relative_to(self._root).as_posix()
+
+    def delete(self, prefix: str, keep: Collection[str] = ()) -> None:
+        with _outages():
+            _remove(self._path(prefix), {self._path(kept) for kept in keep})
+
+    def _path(self, key: str) -> Path:
+        if key.startswith("/") or ".." in key.split("/"):
+            raise ValueError(f"{key!r} is not a storage key")
+        self.check()
+        return self._root / key
+
+    def _open(self, key: str, mode: Literal["rb", "r+b"] = "rb") -> BinaryIO:
+        try:
+            return self._path(key).open(mode)
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+            raise Missing(key) from None
+
+
+@contextmanager
+def _drafted(path: Path) -> Iterator[Path]:
+    """A name to write to, which durably becomes `path` on success and is removed otherwise."""
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        yield draft
+        _sync(draft)
+        draft.replace(path)
+        _sync(path.parent)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _chunks(file: BinaryIO, start: int, stop: int) -> Iterator[bytes]:
+    with file:
+        file.seek(start)
+        while chunk := file.read(min(CHUNK_BYTES, max(stop - file.tell(), 0))):
+            yield chunk
+
+
+def _remove(path: Path, keep: set[Path]) -> None:
+    """Remove a tree while others may be removing it too, or finishing a write into it."""
+    if path in keep:
+        return
+    if not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    with suppress(FileNotFoundError):
+        for child in path.iterdir():
+            _remove(child, keep)
+        if not any(kept.is_relative_to(path) for kept in keep):
+            try:
+                path.rmdir()
+            except OSError as error:
+                if error.errno != errno.ENOTEMPTY:
+                    raise
+                _remove(path, keep)
+
+
+@contextmanager
+def _outages() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in OUTAGES:
+            raise Unavailable(f"storage: {error.strerror}") from error
+        raise

@@ -1,0 +1,72 @@
+"""What Wholecut needs from a file store. Any call may raise `Unavailable`.
+
+Keys are relative paths with forward slashes. A prefix is a key's leading folders, ending in a slash.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+MAX_APPEND_BYTES = 4 << 20
+
+
+class Missing(Exception):
+    """No file has this key."""
+
+
+class Conflict(Exception):
+    """The file's size is not the offset that the append named."""
+
+
+class Revoked(Exception):
+    """The placeholder was deleted, so the file was not written."""
+
+
+@dataclass(frozen=True)
+class Placeholder:
+    """A claim on a key, which any `Storage.delete` that covers the key takes away."""
+
+    key: str
+    tag: str = ""
+
+
+class Storage(Protocol):
+    def check(self) -> None:
+        """Return if the store answers."""
+
+    def write(self, key: str, chunks: Iterable[bytes]) -> int:
+        """Store a stream, whole or not at all, in bounded memory. Returns its size."""
+
+    def create(self, key: str) -> None:
+        """Make an empty file that `append` can grow."""
+
+    def append(self, key: str, offset: int, data: bytes) -> None:
+        """Durably add 1 to `MAX_APPEND_BYTES` bytes if the file's size is `offset`, or raise `Conflict` or `Missing`.
+
+        A file takes at most 50,000 appends.
+        """
+
+    def reserve(self, key: str) -> Placeholder: ...
+
+    def fill(self, placeholder: Placeholder, source: Path) -> None:
+        """Store `source`, whole and durably, or raise `Revoked`. Do not write to `source` afterwards."""
+
+    def withdraw(self, placeholder: Placeholder) -> None:
+        """Remove a placeholder, unless it has been filled."""
+
+    def size(self, key: str) -> int: ...
+
+    def read(self, key: str, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
+        """The bytes from `start` up to `stop`. Raises `Missing` when called, not when iterated."""
+
+    def fetch(self, key: str, destination: Path) -> None:
+        """Make the file readable at a local path. The caller may unlink it, but not write to it."""
+
+    def signed_url(self, key: str, media_type: str, lifetime_s: float) -> str | None:
+        """A URL at which a client can read this one file straight from the store, if the store has such."""
+
+    def keys(self, prefix: str) -> Iterator[str]: ...
+
+    def delete(self, prefix: str, keep: Collection[str] = ()) -> None:
+        """Remove every file and placeholder under `prefix`, but for those under a prefix in `keep`."""
