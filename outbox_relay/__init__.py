@@ -1,0 +1,1 @@
+"""Publishes the outbox's rows to the topic."""

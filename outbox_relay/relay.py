@@ -1,0 +1,77 @@
+"""Sends unsent rows, oldest first, and marks them once the broker has them."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from datetime import timedelta
+from time import monotonic
+from typing import Any
+
+import sqlalchemy as sa
+import structlog
+
+from wholecut.bus.port import Bus, Message, Unsendable
+from wholecut.db.columns import now
+from wholecut.db.database import Database
+from wholecut.db.outbox import CHANNEL
+from wholecut.db.tables.outbox import UNSENT, outbox
+from wholecut.saga.parts import Parts, running
+from wholecut.settings import Settings
+
+log = structlog.get_logger()
+
+BATCH = 100
+POLL_S = 2
+"""Behind the wake-up, for a writer that died between its commit and its ring."""
+KEEP_SENT = timedelta(hours=1)
+PRUNE_EVERY_S = 60
+
+
+def main(settings: Settings, *, until_idle: bool = False) -> None:
+    with running(settings) as parts:
+        parts.lifetime.start("relay", lambda: relay(parts, until_idle=until_idle))
+
+
+def relay(parts: Parts, *, until_idle: bool) -> None:
+    lifetime, prune_at = parts.lifetime, 0.0
+    with closing(parts.database.listen(CHANNEL)) as listener:
+        while not lifetime.stopping:
+            if monotonic() >= prune_at:
+                lifetime.patiently(lambda: prune(parts.database))
+                prune_at = monotonic() + PRUNE_EVERY_S
+            if lifetime.patiently(lambda: send_unsent(parts.database, parts.bus)) == BATCH:
+                continue
+            if until_idle:
+                return lifetime.stop()
+            listener.wait(POLL_S)
+    return None
+
+
+def send_unsent(database: Database, bus: Bus) -> int:
+    """Send one batch and return its size. A crash before the mark sends it again, which changes nothing."""
+    with database.reading() as connection:
+        # Not "ids above a cursor": a transaction that commits after a later one would be skipped.
+        rows = connection.execute(sa.select(outbox).where(UNSENT).order_by(outbox.c.id).limit(BATCH)).all()
+    if rows:
+        _send(database, bus, rows)
+    return len(rows)
+
+
+def _send(database: Database, bus: Bus, rows: Sequence[sa.Row[Any]]) -> None:
+    mark: dict[str, object]
+    try:
+        bus.send([Message(row.message_id, row.subject, row.session_id, row.body, row.target) for row in rows])
+        mark = {"sent_at": now()}
+    except Unsendable as refusal:
+        if len(rows) > 1:
+            for row in rows:
+                _send(database, bus, [row])
+            return
+        log.error("row_unsendable", order_id=rows[0].session_id, outbox_id=rows[0].id, cause=str(refusal))
+        mark = {"refusal": str(refusal)}
+    with database.transaction() as transaction:
+        transaction.execute(sa.update(outbox).where(outbox.c.id.in_([row.id for row in rows])).values(mark))
+
+
+def prune(database: Database) -> None:
+    with database.transaction() as transaction:
+        transaction.execute(sa.delete(outbox).where(outbox.c.sent_at < now() - KEEP_SENT))

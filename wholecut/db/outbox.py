@@ -1,0 +1,23 @@
+"""The transactional outbox: a message commits with the change that it announces, or not at all."""
+
+import sqlalchemy as sa
+
+from wholecut.db.columns import now
+from wholecut.db.database import wake
+from wholecut.db.tables.outbox import outbox
+
+CHANNEL = "outbox"
+
+
+def add(
+    transaction: sa.Connection,
+    *,
+    message_id: str,
+    subject: str,
+    session_id: str | None,
+    body: bytes,
+    target: str | None = None,
+) -> None:
+    row = {"message_id": message_id, "subject": subject, "session_id": session_id, "body": body, "target": target}
+    transaction.execute(sa.insert(outbox), row | {"created_at": now()})
+    wake(transaction, CHANNEL)
