@@ -1,0 +1,63 @@
+"""Events as CloudEvents 1.0 JSON, and their way out through the outbox."""
+
+from typing import Any, Literal
+
+import sqlalchemy as sa
+from pydantic import AwareDatetime, BaseModel, ValidationError
+
+from wholecut.db import outbox
+from wholecut.saga.events import Event
+from wholecut.saga.topology import EVENTS
+
+
+class Unreadable(Exception):
+    """A message that no retry will make sense of."""
+
+
+class Envelope(BaseModel):
+    specversion: Literal["1.0"]
+    id: str
+    source: str
+    type: str
+    subject: str
+    """The order's id."""
+    time: AwareDatetime
+    datacontenttype: Literal["application/json"] = "application/json"
+    data: dict[str, Any]
+
+
+def type_of(event: type[Event]) -> str:
+    return f"wholecut.{event.__name__}.v1"
+
+
+TYPES = {type_of(event): event for event in EVENTS}
+
+
+def encode(event: Event) -> bytes:
+    envelope = Envelope(
+        specversion="1.0",
+        id=event.id,
+        source=f"/wholecut/{event.service}",
+        type=type_of(type(event)),
+        subject=event.order_id,
+        time=event.time,
+        data=event.model_dump(mode="json", exclude={"id", "time"}),
+    )
+    return envelope.model_dump_json().encode()
+
+
+def decode(body: bytes) -> Event:
+    try:
+        envelope = Envelope.model_validate_json(body)
+        if envelope.type not in TYPES:
+            raise Unreadable(f"This release does not know the event type {envelope.type[:200]!r}.")
+        return TYPES[envelope.type].model_validate(envelope.data | {"id": envelope.id, "time": envelope.time})
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"])) or "body"
+        raise Unreadable(f"The message is not a valid event ({field}: {first['msg']}).") from None
+
+
+def emit(transaction: sa.Connection, event: Event) -> None:
+    """Publish the event if, and only if, the transaction commits."""
+    outbox.add(transaction, message_id=event.id, subject=event.name, session_id=event.order_id, body=encode(event))

@@ -1,0 +1,159 @@
+"""The events on the topic. They carry storage keys, never media or track lists."""
+
+import uuid
+from datetime import UTC, datetime
+from typing import ClassVar, Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+from wholecut.recipe import Recipe
+
+StepName = Literal["transcoder", "analyzer", "watermarker"]
+AbortReason = Literal["cancelled", "deleted", "deadline_exceeded", "discarded"]
+Outputs = dict[str, str]
+"""Storage keys by kind: mp4, poster, analysis and so on. Each kind has a folder to itself."""
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Note(Record):
+    """Something that was changed or left out."""
+
+    code: str
+    message: str
+
+
+class Video(Record):
+    width: int
+    height: int
+    duration_s: float
+
+
+class Brief(Record):
+    """What the steps need to know of an order. Each passes it on, since none reads the order's row."""
+
+    recipe: Recipe
+    source_key: str
+    source_is_link: bool = Field(False, description="The file at `source_key` holds a URL, which may be secret.")
+    watermark_key: str | None = None
+
+
+class Event(Record):
+    service: ClassVar[str] = "ingest-api"
+
+    id: str = Field(default_factory=lambda: str(uuid.uuid4()), max_length=128)
+    time: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
+    # It names folders in storage, so it must be a plain word.
+    order_id: str = Field(pattern=r"^[0-9A-Za-z_-]{1,64}$")
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+
+class OrderCreated(Event):
+    """An order was accepted."""
+
+    brief: Brief
+
+
+class OrderAborted(Event):
+    """An order was stopped from outside. Every step undoes its work."""
+
+    reason: AbortReason
+
+
+class OrderPublished(Event):
+    """An order's outputs can be fetched. Every step clears away its other files."""
+
+    outputs: Outputs
+
+
+class OrderRolledBack(Event):
+    """Every file derived from the order's source is gone."""
+
+    code: str
+
+
+class StepEvent(Event):
+    service: ClassVar[StepName]
+
+
+class Started(StepEvent):
+    """A worker began an attempt at the step."""
+
+    attempt: int
+    after: str | None = Field(None, description="The kind of failure that ended the attempt before.")
+
+
+class Progressed(StepEvent):
+    """The step has done this fraction of its work."""
+
+    attempt: int
+    progress: float
+
+
+class Completed(StepEvent):
+    """The step's files are stored."""
+
+    video: Video
+    notes: list[Note] = Field([], description="From this step and those before it.")
+
+
+class Failed(StepEvent):
+    """The step refused the order's input. It and the steps before it undo their work."""
+
+    code: str
+    message: str
+
+
+class Compensated(StepEvent):
+    """The step's files are gone, and it will write no more."""
+
+
+class Transcoding(StepEvent):
+    service = "transcoder"
+
+
+class Analysis(StepEvent):
+    service = "analyzer"
+
+
+class Watermarking(StepEvent):
+    service = "watermarker"
+
+
+class TranscodingCompleted(Completed, Transcoding):
+    brief: Brief
+    mezzanine_key: str
+
+
+class AnalysisCompleted(Completed, Analysis):
+    brief: Brief
+    mezzanine_key: str
+    analysis_key: str
+    redaction_key: str | None = Field(None, description="What to cover in each frame, if faces are to be redacted.")
+
+
+class WatermarkingCompleted(Completed, Watermarking):
+    outputs: Outputs
+
+
+# fmt: off
+class TranscodingStarted(Started, Transcoding): ...
+class TranscodingProgressed(Progressed, Transcoding): ...
+class TranscodingFailed(Failed, Transcoding): ...
+class TranscodingCompensated(Compensated, Transcoding): ...
+
+class AnalysisStarted(Started, Analysis): ...
+class AnalysisProgressed(Progressed, Analysis): ...
+class AnalysisFailed(Failed, Analysis): ...
+class AnalysisCompensated(Compensated, Analysis): ...
+
+class WatermarkingStarted(Started, Watermarking): ...
+class WatermarkingProgressed(Progressed, Watermarking): ...
+class WatermarkingFailed(Failed, Watermarking): ...
+class WatermarkingCompensated(Compensated, Watermarking): ...
+# fmt: on

@@ -1,0 +1,34 @@
+"""A bug, crash or hang: retried with backoff, then dead-lettered."""
+
+import traceback
+from typing import Self
+
+
+class Failure(Exception):
+    """`kind` is a word to group by, safe to show an order's owner. `detail` is for operators."""
+
+    def __init__(self, kind: str, detail: str) -> None:
+        super().__init__(kind, detail)
+        self.kind = kind
+        self.detail = detail
+
+    @classmethod
+    def of(cls, error: Exception) -> "Failure":
+        if isinstance(error, Failure):
+            return error
+        return cls(type(error).__name__, "".join(traceback.format_exception(error)))
+
+
+class Poison(Failure):
+    """No attempts are left: the message goes to the dead-letter queue."""
+
+    @classmethod
+    def after(cls, failure: Failure) -> Self:
+        return cls(failure.kind, failure.detail)
+
+
+WORKER_LOST = Failure("WorkerLost", "The worker stopped without a word: it was killed or frozen, or its machine was.")
+
+
+def backoff_s(failures: int) -> float:
+    return min(0.25 * 2.0**failures, 30)

@@ -1,0 +1,49 @@
+"""Wires a service to the parts that its settings name."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from wholecut.bus import open_bus
+from wholecut.bus.port import Bus
+from wholecut.db.database import Database, open_database
+from wholecut.db.schema import ensure_current
+from wholecut.lifetime import Lifetime, Stopping
+from wholecut.saga.seen import SeenEvents
+from wholecut.saga.topology import TOPIC
+from wholecut.settings import Settings
+from wholecut.storage import open_storage
+from wholecut.storage.port import Storage
+
+
+@dataclass(frozen=True)
+class Parts:
+    settings: Settings
+    database: Database
+    bus: Bus
+    storage: Storage
+    seen: SeenEvents
+    lifetime: Lifetime = field(default_factory=Lifetime)
+
+
+def open_parts(settings: Settings) -> Parts:
+    """Connects to nothing remote yet, so a service can start during an outage."""
+    return Parts(
+        settings, open_database(settings), open_bus(settings, TOPIC), open_storage(settings), SeenEvents(settings)
+    )
+
+
+@contextmanager
+def running(settings: Settings) -> Iterator[Parts]:
+    """Start a service's loops in the block. Leaving it waits until a signal or a crash has stopped them."""
+    parts = open_parts(settings)
+    parts.lifetime.stop_on_signals()
+    try:
+        parts.lifetime.patiently(lambda: ensure_current(parts.database))
+        parts.lifetime.patiently(parts.bus.check)
+    except Stopping:
+        raise SystemExit from None
+    yield parts
+    parts.lifetime.join()
+    if parts.lifetime.crashed:
+        raise SystemExit(1)

@@ -1,0 +1,166 @@
+"""The step runner: makes a step's work happen exactly once in effect. docs/architecture.md gives the reasons.
+
+`Consumer` has asked Redis before calling `handle`, and tells Redis and settles the message after it.
+"""
+
+import math
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from time import monotonic
+
+import structlog
+
+from wholecut.errors import Refused, Unavailable
+from wholecut.lifetime import Stopping
+from wholecut.saga.child import Child
+from wholecut.saga.events import Completed, Event, Failed
+from wholecut.saga.failure import Failure, backoff_s
+from wholecut.saga.job import Advanced, Assignment, Checkpoint, Reserve, Transferring
+from wholecut.saga.ledger import Fenced, Lease, Leased, Ledger
+from wholecut.saga.parts import Parts
+from wholecut.scratch import scratch_folder
+from wholecut.storage.port import Placeholder
+
+log = structlog.get_logger()
+
+TICK_S = 0.4
+"""How often the fence is checked, which is how long a cancelled encoder runs on."""
+PROGRESS_STEP = 0.02
+OUTAGE_PAUSE_S = 3
+
+
+@dataclass(frozen=True)
+class StepRunner:
+    parts: Parts
+    ledger: Ledger
+    child: Child
+
+    def handle(self, event: Event, message_id: str) -> None:
+        """Return once the step has an outcome for this order, whoever reached it."""
+        lifetime = self.parts.lifetime
+        while lease := self._claim(event.order_id, message_id):
+            log.info("step_started", attempt=lease.fence)
+            try:
+                outcome = Attempt(self, lease).run(event)
+                lifetime.patiently(partial(self.ledger.finish, lease, outcome))
+            except Fenced:
+                log.info("step_fenced", attempt=lease.fence)
+            except Stopping:
+                with suppress(Unavailable):
+                    self.ledger.release(lease)
+                raise
+            except Unavailable as outage:
+                log.warning("step_paused", cause=str(outage))
+                lifetime.patiently(partial(self.ledger.release, lease))
+                lifetime.sleep(OUTAGE_PAUSE_S)
+            except Exception as error:
+                # If a cancel removed an upstream file, the fence has fallen and this counts nothing.
+                failure = Failure.of(error)
+                log.warning("attempt_failed", attempt=lease.fence, kind=failure.kind, detail=failure.detail)
+                lifetime.patiently(partial(self.ledger.release, lease, None if lifetime.stopping else failure))
+                lifetime.sleep(backoff_s(lease.failures))
+            else:
+                log.info("step_finished", outcome=outcome.name)
+                return
+
+    def _claim(self, order_id: str, message_id: str) -> Lease | None:
+        """Wait for any other worker's lease.
+
+        One that has lapsed is taken only after watching it with the database up. That gives a live holder
+        time to renew after an outage, so an outage is never mistaken for a crash.
+        """
+        holder, watched_s = uuid.uuid4().hex, 0.0
+
+        def claim() -> Lease | None:
+            nonlocal watched_s
+            try:
+                return self.ledger.claim(order_id, message_id, holder, take_over=watched_s > self.ledger.lease_s / 3)
+            except Unavailable:
+                watched_s = 0
+                raise
+
+        while True:
+            with suppress(Leased):
+                return self.parts.lifetime.patiently(claim)
+            self.parts.lifetime.sleep(TICK_S)
+            watched_s += TICK_S
+
+
+class Attempt:
+    """Runs the work in the child, keeping the lease and serving the child's requests."""
+
+    def __init__(self, runner: StepRunner, lease: Lease) -> None:
+        self._parts, self._ledger, self._child, self._lease = runner.parts, runner.ledger, runner.child, lease
+        self._progress = self._announced = 0.0
+        self._renewed_at = self._ticked_at = monotonic()
+
+    def run(self, event: Event) -> Completed | Failed:
+        prefix = f"{self._ledger.step.prefix(event.order_id)}{self._lease.fence}/"
+        with scratch_folder(self._parts.settings.data_dir / "scratch") as scratch:
+            try:
+                self._child.ensure_running()
+                self._child.send(Assignment(event, prefix, scratch, self._lease.checkpoints))
+                return self._supervise()
+            except BaseException:
+                self._child.kill()
+                raise
+
+    def _supervise(self) -> Completed | Failed:
+        patiently, hang_s = self._parts.lifetime.patiently, self._parts.settings.hang_s
+        hung_at = monotonic() + hang_s
+        while True:
+            match report := self._child.receive(TICK_S):
+                case Completed():
+                    return report
+                case Refused(code=code, message=message):
+                    return self._ledger.step.failed(order_id=self._lease.order_id, code=code, message=message)
+                case Exception():
+                    raise report
+                case Advanced(progress):
+                    self._progress = progress
+                case Reserve(key):
+                    self._child.send(self._reserve(key))
+                case Checkpoint(name, value):
+                    patiently(partial(self._ledger.checkpoint, self._lease, name, value))
+                    self._child.send(None)
+                case None if monotonic() > hung_at:
+                    raise Failure("Hang", f"The work made no progress for {hang_s:g} s.")
+            if report is not None:
+                hung_at = math.inf if isinstance(report, Transferring) else monotonic() + hang_s
+            if monotonic() - self._ticked_at >= TICK_S:
+                self._child.check_memory()
+                self._tick()
+
+    def _reserve(self, key: str) -> Placeholder:
+        """Placeholder first, fence second: an undo then either fails the check or deletes the placeholder."""
+        storage, patiently = self._parts.storage, self._parts.lifetime.patiently
+
+        def reserve() -> Placeholder:
+            try:
+                return storage.reserve(key)
+            except Unavailable:
+                self._tick()  # the lease must outlast an outage of storage
+                raise
+
+        placeholder = patiently(reserve)
+        try:
+            patiently(partial(self._ledger.check, self._lease))
+        except Fenced:
+            patiently(partial(storage.withdraw, placeholder))
+            raise
+        return placeholder
+
+    def _tick(self) -> None:
+        """Stop if told to or fenced; else keep the lease. With the database down, the work goes on."""
+        self._parts.lifetime.check()
+        advanced = self._progress - self._announced >= PROGRESS_STEP
+        with suppress(Unavailable):
+            if advanced or monotonic() - self._renewed_at >= self._ledger.lease_s / 4:
+                self._ledger.renew(self._lease, round(self._progress, 3) if advanced else None)
+                self._renewed_at = monotonic()
+                self._announced = self._progress if advanced else self._announced
+            else:
+                self._ledger.check(self._lease)
+        self._ticked_at = monotonic()
