@@ -1,0 +1,1 @@
+"""The services. Each imports `wholecut`, and never another service."""

@@ -1,0 +1,1 @@
+"""Finds face tracks and scene cuts in the mezzanine."""

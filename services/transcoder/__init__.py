@@ -1,0 +1,1 @@
+"""Turns any upload into one well-behaved mezzanine."""

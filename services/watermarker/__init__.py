@@ -1,0 +1,1 @@
+"""Makes the published files from the mezzanine and its analysis."""

@@ -1,0 +1,1 @@
+"""Media formats and tools that more than one service uses."""
