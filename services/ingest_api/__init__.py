@@ -1,0 +1,1 @@
+"""The HTTP API, and the keeper of each order's status."""

@@ -1,0 +1,10 @@
+import re
+import secrets
+import time
+
+ID = re.compile(r"[0-9a-f]{32}")
+
+
+def new_id() -> str:
+    """Unguessable, and sorted by age so that an id serves as a listing's cursor."""
+    return f"{time.time_ns() // 1000:014x}{secrets.token_hex(9)}"

@@ -1,0 +1,80 @@
+"""/media: published files, for whoever holds a signed link."""
+
+import hashlib
+import posixpath
+import re
+import time
+
+from flask import Response, request
+from flask_openapi import APIBlueprint
+from pydantic import BaseModel
+from werkzeug.exceptions import RequestedRangeNotSatisfiable
+
+from services.ingest_api import orders
+from services.ingest_api.context import api
+from services.ingest_api.problems import Problem
+from wholecut.storage.port import Missing
+
+routes = APIBlueprint("media", __name__, url_prefix="/media")
+
+FILE_NAME = re.compile(r"[\w-]{1,100}\.(\w+)", re.ASCII)
+MEDIA_TYPES = {
+    "jpg": "image/jpeg",
+    "json": "application/json",
+    "m3u8": "application/vnd.apple.mpegurl",
+    "m4s": "video/mp4",
+    "mp4": "video/mp4",
+    "vtt": "text/vtt",
+}
+MAX_AGE_S = 300
+"""How long a cache may go on serving a deleted order."""
+DIRECT_URL_S = 900
+"""Longer than the redirect to it is cached. A delete removes the file, so it outlives no order."""
+
+
+class MediaPath(BaseModel):
+    token: str
+    name: str
+
+
+@routes.get("/<token>/<name>")
+def get_output(path: MediaPath) -> Response:
+    """Download an output, or a range of it"""
+    grant = api().links.verify(path.token)
+    with api().parts.database.reading() as connection:
+        order = orders.find(connection, grant.order_id)
+    output = ((order and order.state.outputs) or {}).get(grant.kind)
+    name = FILE_NAME.fullmatch(path.name)
+    try:
+        if not (output and name and name[1] in MEDIA_TYPES):
+            raise Missing
+        response = _send(posixpath.join(posixpath.dirname(output), path.name), MEDIA_TYPES[name[1]])
+    except Missing:
+        raise Problem(404, "output_not_found", "There is no such output. Its order may have been deleted.") from None
+    response.cache_control.max_age = min(MAX_AGE_S, int(grant.expires - time.time()))
+    response.access_control_allow_origin = "*"  # the link is the credential, and players live on any site
+    return response
+
+
+def _send(key: str, media_type: str) -> Response:
+    storage = api().parts.storage
+    # Only the bulk is redirected. A playlist's relative links must resolve against its signed address.
+    if media_type == "video/mp4" and (direct := storage.signed_url(key, media_type, DIRECT_URL_S)):
+        return Response(status=307, headers={"Location": direct})
+    size = storage.size(key)
+    response = Response(mimetype=media_type, headers={"Accept-Ranges": "bytes"})
+    response.set_etag(hashlib.sha256(key.encode()).hexdigest()[:32])  # a key's content never changes
+    start, stop = 0, size
+    if request.range and len(request.range.ranges) == 1:
+        first = request.range.ranges[0][0]
+        # A suffix longer than the file means the whole file, which Werkzeug takes for unsatisfiable.
+        span = (0, size) if first < -size else request.range.range_for_length(size)
+        if not span:
+            raise RequestedRangeNotSatisfiable(size)
+        start, stop = span
+        response.status_code = 206
+        response.content_range.set(start, stop, size)
+    if request.method == "GET":
+        response.response = storage.read(key, start, stop)
+    response.content_length = stop - start
+    return response

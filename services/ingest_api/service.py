@@ -1,0 +1,83 @@
+"""The ingest API's process: Gunicorn in front, and the loops that keep orders moving behind it."""
+
+import logging
+import os
+import signal
+from functools import partial
+from typing import Any
+
+from gunicorn.app.base import BaseApplication
+from gunicorn.glogging import Logger
+
+from services.ingest_api import collector, eraser, status
+from services.ingest_api.app import create_app
+from services.ingest_api.auth import Verifier
+from wholecut.db.schema import ensure_current
+from wholecut.errors import Misconfigured
+from wholecut.lifetime import GRACE_S, Lifetime
+from wholecut.saga.parts import Parts, open_parts
+from wholecut.settings import Settings
+
+LOOPS = {"order-status": status.run, "dead-letters": collector.run, "eraser": eraser.run}
+THREADS = 32
+
+
+def main(settings: Settings, *, until_idle: bool = False) -> None:
+    if until_idle:
+        raise Misconfigured("The ingest API is never idle. Leave out --until-idle.")
+    # Checked before Gunicorn forks, where a fault is one line and not a worker that fails to boot.
+    Verifier(settings)
+    parts = open_parts(settings)
+    Lifetime().patiently(lambda: ensure_current(parts.database))
+    parts.database.close()
+    parts.bus.close()
+    Server(settings).run()
+
+
+class OurLogs(Logger):
+    def setup(self, cfg: object) -> None:
+        self._access_log_enabled = False
+        self.error_log.propagate = True
+        self.error_log.setLevel(logging.WARNING)
+
+
+class Server(BaseApplication):
+    """One worker process, since each would hold bus connections of its own. Scale with replicas."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._parts: Parts | None = None
+        super().__init__()
+
+    def load_config(self) -> None:
+        options: dict[str, Any] = {
+            "bind": self._settings.bind,
+            "worker_class": "gthread",
+            "threads": THREADS,
+            "graceful_timeout": GRACE_S,
+            "keepalive": 75,  # longer than a gateway keeps an idle connection, so it never reuses a closed one
+            "control_socket_disable": True,
+            "proc_name": "wholecut run ingest-api",
+            "logger_class": OurLogs,
+            "worker_exit": lambda _arbiter, _worker: self._stop_loops(),
+        }
+        for name, value in options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        parts = self._parts = open_parts(self._settings)
+        for name, loop in LOOPS.items():
+            parts.lifetime.start(name, partial(loop, parts))
+        parts.lifetime.start("watchdog", partial(_exit_after_crash, parts.lifetime))
+        return create_app(parts)
+
+    def _stop_loops(self) -> None:
+        if self._parts:
+            self._parts.lifetime.stop()
+            self._parts.lifetime.join()
+
+
+def _exit_after_crash(lifetime: Lifetime) -> None:
+    lifetime.join()
+    if lifetime.crashed:
+        os.kill(os.getpid(), signal.SIGTERM)  # Gunicorn starts another worker

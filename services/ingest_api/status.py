@@ -1,0 +1,26 @@
+"""The order-status subscription: folds the steps' events into their orders."""
+
+import structlog
+
+from services.ingest_api import orders
+from wholecut.saga.consumer import Consumer
+from wholecut.saga.events import Event, StepEvent
+from wholecut.saga.parts import Parts
+from wholecut.saga.topology import ORDER_STATUS
+
+log = structlog.get_logger()
+
+BATCH = 50
+
+
+def run(parts: Parts) -> None:
+    Consumer(parts, ORDER_STATUS, lambda event, _: record(parts, event), BATCH).run()
+
+
+def record(parts: Parts, event: Event) -> None:
+    assert isinstance(event, StepEvent)
+    with parts.database.transaction() as transaction:
+        if order := orders.find(transaction, event.order_id, lock=True):
+            orders.apply(transaction, order, event)
+        else:
+            log.warning("order_unknown")
