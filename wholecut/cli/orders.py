@@ -1,0 +1,74 @@
+"""`wholecut orders`: a client of the API, at WHOLECUT_URL with WHOLECUT_TOKEN."""
+
+import json
+from typing import Annotated, Any
+from urllib.parse import quote
+
+import typer
+
+app = typer.Typer(help="List, show, cancel, retry and delete orders.", no_args_is_help=True)
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the API's JSON.")]
+
+
+@app.command("list")
+def list_orders(
+    status: Annotated[str | None, typer.Option(help="Only orders with this status.")] = None,
+    limit: Annotated[int, typer.Option(help="At most 200.")] = 50,
+    cursor: Annotated[str | None, typer.Option(help="Go on from an earlier page.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List orders, newest first."""
+    from wholecut.cli.order_display import print_orders
+
+    query = {"status": status, "limit": limit, "cursor": cursor}
+    page = _call("GET", "", params={name: value for name, value in query.items() if value is not None})
+    if as_json:
+        typer.echo(json.dumps(page, indent=2))
+    else:
+        print_orders(page)
+
+
+@app.command()
+def show(order_id: str, as_json: AsJson = False) -> None:
+    """Show an order and its timeline."""
+    from wholecut.cli.order_display import print_order
+
+    order, timeline = _call("GET", _path(order_id)), _call("GET", _path(order_id, "/events"))
+    if as_json:
+        typer.echo(json.dumps(order | timeline, indent=2))
+    else:
+        print_order(order, timeline["events"])
+
+
+@app.command()
+def cancel(order_id: str, as_json: AsJson = False) -> None:
+    """Stop an order and roll it back."""
+    _report(_call("POST", _path(order_id, "/cancel")), as_json)
+
+
+@app.command()
+def retry(order_id: str, as_json: AsJson = False) -> None:
+    """Place a new order with the same source and options."""
+    _report(_call("POST", _path(order_id, "/retry")), as_json)
+
+
+@app.command()
+def delete(order_id: str, as_json: AsJson = False) -> None:
+    """Take an order down and erase its files."""
+    _report(_call("DELETE", _path(order_id)), as_json)
+
+
+def _path(order_id: str, rest: str = "") -> str:
+    return f"/{quote(order_id, safe='')}{rest}"
+
+
+def _call(method: str, path: str, **request: Any) -> dict[str, Any]:
+    from wholecut.cli.client import connect
+    from wholecut.settings import load_settings
+
+    return connect(load_settings()).call(method, f"/v1/orders{path}", **request)
+
+
+def _report(order: dict[str, Any], as_json: bool) -> None:
+    typer.echo(json.dumps(order, indent=2) if as_json else f"{order['id']} {order['status']}")

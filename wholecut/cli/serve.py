@@ -1,0 +1,69 @@
+"""Commands that run or prepare the system."""
+
+from typing import Annotated
+
+import typer
+
+from wholecut.cli.catalogue import Service
+from wholecut.errors import Misconfigured
+
+
+def up(
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="The API's port.  [default: 8080]")] = None,
+    without: Annotated[list[Service] | None, typer.Option(help="Leave a service out. Repeatable.")] = None,
+) -> None:
+    """Run the whole system on this machine."""
+    from wholecut.cli.stack import Stack
+    from wholecut.lifetime import Lifetime
+    from wholecut.logs import configure_logging
+    from wholecut.settings import load_settings
+
+    settings = load_settings()
+    if port is not None:
+        settings = settings.model_copy(update={"bind": f"{settings.bind.rpartition(':')[0]}:{port}"})
+    configure_logging(settings, "up")
+    lifetime = Lifetime()
+    with Stack(settings, [service for service in Service if service not in (without or ())]) as stack:
+        lifetime.stop_on_signals()
+        if stack.url:
+            typer.echo(f"Wholecut is at {stack.url}. `wholecut token` prints a token. Ctrl-C stops it.")
+        while not lifetime.stopping:
+            stack.tend(wait_s=0.5)
+
+
+def run(
+    service: Service,
+    until_idle: Annotated[bool, typer.Option("--until-idle", help="Exit when nothing is waiting.")] = False,
+    undo_only: Annotated[bool, typer.Option("--undo-only", help="For a step: roll back, but take no work.")] = False,
+) -> None:
+    """Run one service. It joins a running `up` that has the same settings."""
+    from wholecut.logs import configure_logging
+    from wholecut.settings import load_settings
+
+    if undo_only and not service.is_step:
+        raise Misconfigured(f"{service} has nothing to undo. Leave out --undo-only.")
+    settings = load_settings()
+    configure_logging(settings, service)
+    service.load()(settings, until_idle=until_idle, **({"undo_only": True} if undo_only else {}))
+
+
+def token(
+    subject: Annotated[str, typer.Option(help="Who owns the orders placed with it.")] = "developer",
+    scope: Annotated[list[str] | None, typer.Option(help="`ops` adds everyone's orders and /v1/ops/.")] = None,
+    hours: Annotated[float, typer.Option(help="How long it lasts.")] = 24,
+) -> None:
+    """Print a development token, signed by a key in the data dir."""
+    from wholecut.keys import development_token
+    from wholecut.settings import load_settings
+
+    typer.echo(development_token(load_settings(), subject, sorted({"orders", *(scope or ())}), hours * 3600))
+
+
+def migrate() -> None:
+    """Bring the database's schema up to date."""
+    from wholecut.db import schema
+    from wholecut.db.database import open_database
+    from wholecut.settings import load_settings
+
+    schema.migrate(open_database(load_settings()))
+    typer.echo(f"The schema is at revision {schema.REVISIONS[-1]}.")

@@ -1,0 +1,137 @@
+"""Runs services as child processes, and replaces any that dies."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+from typing import Self
+
+import structlog
+from setproctitle import setproctitle
+
+from wholecut.cli.catalogue import Service
+from wholecut.db.database import open_database
+from wholecut.db.schema import ensure_current
+from wholecut.errors import Misconfigured
+from wholecut.lifetime import GRACE_S
+from wholecut.logs import configure_logging
+from wholecut.scratch import scratch_folder
+from wholecut.settings import Settings
+
+log = structlog.get_logger()
+
+RESTART_AFTER_S = 1
+STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+
+
+class Stack:
+    """Services are forked, so that they share one round of imports. Its owner must start no threads."""
+
+    def __init__(self, settings: Settings, services: Sequence[Service]) -> None:
+        self.url = None
+        self._settings = settings
+        self._services = services
+        self._processes: dict[Service, BaseProcess] = {}
+        self._lifeline, self._lifeline_end = os.pipe()
+        if Service.INGEST_API in services:
+            # Held here, the socket queues requests while the API starts or is replaced.
+            self._socket = _listen(settings.bind)
+            self.url = "http://{}:{}".format(*self._socket.getsockname())
+            self._settings = settings.model_copy(update={"bind": f"fd://{self._socket.fileno()}"})
+
+    def __enter__(self) -> Self:
+        database = open_database(self._settings)
+        ensure_current(database)
+        database.close()
+        gc.freeze()  # or each service's collector would copy the pages that they share
+        try:
+            for service in reversed(self._services):
+                self._start(service)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with _signals_held():
+            for process in self._processes.values():
+                process.terminate()
+            deadline = time.monotonic() + GRACE_S + 5
+            for process in self._processes.values():
+                process.join(max(deadline - time.monotonic(), 0))
+                process.kill()
+
+    def tend(self, wait_s: float) -> None:
+        """Wait for up to `wait_s`, and replace any service that has died."""
+        wait([process.sentinel for process in self._processes.values()], wait_s)
+        for service, process in list(self._processes.items()):
+            if process.exitcode == os.EX_CONFIG:
+                raise Misconfigured(f"{service} cannot start, for the reason above.")
+            if process.exitcode is not None:
+                log.warning("service_replaced", name=service, exit_code=process.exitcode)
+                time.sleep(RESTART_AFTER_S)
+                self._start(service)
+
+    def _start(self, service: Service) -> None:
+        process = multiprocessing.get_context("fork").Process(target=self._serve, args=[service])
+        with _signals_held():
+            process.start()
+            self._processes[service] = process
+
+    def _serve(self, service: Service) -> None:
+        os.setpgid(0, 0)  # Ctrl-C goes to the stack's owner alone, which stops each service properly
+        setproctitle(f"wholecut run {service}")
+        os.close(self._lifeline_end)
+        threading.Thread(target=self._stop_with_owner, daemon=True).start()
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+        configure_logging(self._settings, service)
+        try:
+            service.load()(self._settings)
+        except Misconfigured as error:
+            print(f"error: {error}", file=sys.stderr)
+            sys.exit(os.EX_CONFIG)
+
+    def _stop_with_owner(self) -> None:
+        os.read(self._lifeline, 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+@contextmanager
+def private_stack(settings: Settings) -> Iterator[tuple[Stack, Settings]]:
+    """An embedded stack on a free port, which leaves nothing in the data dir."""
+    with scratch_folder(settings.data_dir / "scratch") as folder:
+        # Only what shapes the work is taken over, so nothing can point it at a shared part.
+        work = {"model_dir", "font_dir", "chunk_s", "max_duration_s", "max_upload_bytes"}
+        work |= {"max_attempts", "hang_s", "memory_limit_mb", "log_level", "log_format"}
+        kept = {name: getattr(settings, name) for name in work & settings.model_fields_set}
+        private = Settings.model_construct(**{"log_level": "error", **kept}, data_dir=folder, bind="127.0.0.1:0")
+        configure_logging(private, "process")
+        with Stack(private, list(Service)) as stack:
+            yield stack, private
+
+
+def _listen(bind: str) -> socket.socket:
+    host, _, port = bind.rpartition(":")
+    try:
+        return socket.create_server((host, int(port)), backlog=2048)
+    except (OSError, ValueError) as error:
+        raise Misconfigured(f"Cannot listen on {bind} ({str(error).partition(' (')[0]}). Try another --port.") from None
+
+
+@contextmanager
+def _signals_held() -> Iterator[None]:
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
