@@ -1,0 +1,1 @@
+"""What the tests share: servers, a running system, clips and fake steps."""

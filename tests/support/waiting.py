@@ -1,0 +1,10 @@
+import time
+
+
+def eventually(check, timeout_s=90, every_s=0.05):
+    """The first truthy result of `check`. The timeout is generous, since it bounds only a failure."""
+    deadline = time.monotonic() + timeout_s
+    while not (result := check()):
+        assert time.monotonic() < deadline, f"still {result!r} after {timeout_s} s"
+        time.sleep(every_s)
+    return result
