@@ -1,24 +1,26 @@
 """The Flask application."""
 
+import pkgutil
+from functools import partial
+from importlib import import_module
 from importlib.metadata import version
 from time import monotonic
 
 import structlog
 from flask import Flask, Response, g, request
-from flask_openapi import OpenAPI
+from flask_openapi import APIBlueprint, OpenAPI
 
-from services.ingest_api import problems
+from services.ingest_api import problems, routes
 from services.ingest_api.auth import Verifier
 from services.ingest_api.context import Api, api
 from services.ingest_api.links import Links
-from services.ingest_api.routes import health, media, orders
+from services.ingest_api.problems import Problem
 from wholecut.keys import link_secret
 from wholecut.saga.parts import Parts
 
 log = structlog.get_logger()
 
-# Any other route needs a token, so a new one is closed until it is named here.
-OPEN_BLUEPRINTS = {health.routes.name, media.routes.name, "openapi"}
+OPS_PREFIX = "/v1/ops/"
 
 
 def create_app(parts: Parts) -> Flask:
@@ -32,20 +34,28 @@ def create_app(parts: Parts) -> Flask:
         static_folder=None,
     )
     app.extensions["wholecut"] = Api(parts, Verifier(parts.settings), Links(link_secret(parts.settings)))
-    for module in (orders, media, health):
-        app.register_api(module.routes)
-    app.before_request(_begin)
+    open_blueprints = {"openapi", "health"}
+    app.before_request(partial(_begin, open_blueprints))
     app.after_request(_finish)
+    for found in pkgutil.iter_modules(routes.__path__, f"{routes.__name__}."):
+        module = import_module(found.name)
+        (app.register_api if isinstance(module.routes, APIBlueprint) else app.register_blueprint)(module.routes)
+        if getattr(module, "OPEN", False):
+            open_blueprints.add(module.routes.name)
     app.register_error_handler(Exception, problems.respond)
     return app
 
 
-def _begin() -> None:
+def _begin(open_blueprints: set[str]) -> None:
     structlog.contextvars.clear_contextvars()
     g.began_at = monotonic()
-    if request.url_rule and request.blueprint not in OPEN_BLUEPRINTS:
+    for_operators = request.path.startswith(OPS_PREFIX)
+    if for_operators or (request.url_rule and request.blueprint not in open_blueprints):
         sent = request.authorization
         g.caller = api().verifier.caller(sent.token if sent and sent.type == "bearer" else None)
+        if for_operators and not g.caller.is_operator:
+            claim = api().parts.settings.permissions_claim
+            raise Problem(403, "forbidden", f"The token's `{claim}` claim must include `ops`.")
 
 
 def _finish(response: Response) -> Response:

@@ -11,6 +11,7 @@ from services.ingest_api import uploads
 from services.ingest_api.ids import ID, new_id
 from services.ingest_api.lifecycle import Change, OrderState, Status, advance
 from services.ingest_api.options import OrderOptions
+from services.ingest_api.problems import Problem
 from wholecut.db.columns import now
 from wholecut.db.database import insert_if_absent, wake
 from wholecut.db.tables.orders import orders, timeline
@@ -35,14 +36,17 @@ class Order:
     watermark_upload_id: str | None
     options: dict[str, Any]
     state: OrderState
+    retry_of: str | None = None
 
 
-def create(transaction: sa.Connection, owner: str, options: OrderOptions, upload_id: str) -> Order:
+def create(
+    transaction: sa.Connection, owner: str, options: OrderOptions, upload_id: str, *, retry_of: str | None = None
+) -> Order:
     image_id = options.watermark.upload_id if options.watermark else None
     uploads.take(transaction, owner, [upload_id, image_id] if image_id else [upload_id])
     created_at = now()
     stored = options.model_dump(mode="json")
-    order = Order(new_id(), owner, 1, created_at, created_at, upload_id, image_id, stored, OrderState())
+    order = Order(new_id(), owner, 1, created_at, created_at, upload_id, image_id, stored, OrderState(), retry_of)
     transaction.execute(sa.insert(orders), _columns(order))
     brief = e.Brief(
         recipe=options.recipe(), source_key=uploads.key(upload_id), watermark_key=image_id and uploads.key(image_id)
@@ -50,6 +54,20 @@ def create(transaction: sa.Connection, owner: str, options: OrderOptions, upload
     _announce(transaction, e.OrderCreated(order_id=order.id, brief=brief))
     log.info("order_created", order_id=order.id)
     return order
+
+
+def retry(transaction: sa.Connection, order: Order) -> Order:
+    """A new order with the same source and options. Raises a `Problem` if they are gone."""
+    if order.state.status in ("deleting", "deleted"):
+        raise Problem(409, "order_deleted", "The order is deleted. Place a new one.")
+    options = OrderOptions.model_validate(order.options)
+    return create(transaction, order.owner, options, order.upload_id, retry_of=order.id)
+
+
+def retried_as(connection: sa.Connection, order_id: str) -> str | None:
+    """The newest retry of an order. To retry only once, ask while holding the order's lock."""
+    retries = connection.scalars(sa.select(orders.c.id).where(orders.c.retry_of == order_id))
+    return max(retries, default=None)
 
 
 def find(connection: sa.Connection, order_id: str, *, lock: bool = False) -> Order | None:

@@ -16,6 +16,7 @@ from services.ingest_api.problems import Problem
 from wholecut.storage.port import Missing
 
 routes = APIBlueprint("media", __name__, url_prefix="/media")
+OPEN = True
 
 FILE_NAME = re.compile(r"[\w-]{1,100}\.(\w+)", re.ASCII)
 MEDIA_TYPES = {

@@ -10,7 +10,6 @@ from services.ingest_api import intake, orders
 from services.ingest_api.context import absolute_url, api, caller, reply
 from services.ingest_api.ids import ID
 from services.ingest_api.lifecycle import Status
-from services.ingest_api.options import OrderOptions
 from services.ingest_api.orders import Order
 from services.ingest_api.problems import Problem
 from services.ingest_api.views import OrderPage, OrderView, Timeline, TimelineEntry, view
@@ -75,10 +74,7 @@ def cancel_order(path: OrderPath) -> Response:
 def retry_order(path: OrderPath) -> Response:
     """Place a new order with the same source and options"""
     with api().parts.database.transaction() as transaction:
-        order = _visible(transaction, path)
-        if order.state.status in ("deleting", "deleted"):
-            raise Problem(409, "order_deleted", "The order is deleted. Place a new one.")
-        retried = orders.create(transaction, order.owner, OrderOptions.model_validate(order.options), order.upload_id)
+        retried = orders.retry(transaction, _visible(transaction, path))
     return _accepted(retried)
 
 
