@@ -48,15 +48,15 @@ def relay(parts: Parts, *, until_idle: bool) -> None:
 
 def send_unsent(database: Database, bus: Bus) -> int:
     """Send one batch and return its size. A crash before the mark sends it again, which changes nothing."""
-    with database.reading() as connection:
-        # Not "ids above a cursor": a transaction that commits after a later one would be skipped.
-        rows = connection.execute(sa.select(outbox).where(UNSENT).order_by(outbox.c.id).limit(BATCH)).all()
-    if rows:
-        _send(database, bus, rows)
+    # Not "ids above a cursor": a transaction that commits after a later one would be skipped.
+    unsent = sa.select(outbox).where(UNSENT).order_by(outbox.c.id).limit(BATCH).with_for_update(skip_locked=True)
+    with database.claiming() as connection:
+        if rows := connection.execute(unsent).all():
+            _send(connection, bus, rows)
     return len(rows)
 
 
-def _send(database: Database, bus: Bus, rows: Sequence[sa.Row[Any]]) -> None:
+def _send(connection: sa.Connection, bus: Bus, rows: Sequence[sa.Row[Any]]) -> None:
     mark: dict[str, object]
     try:
         bus.send([Message(row.message_id, row.subject, row.session_id, row.body, row.target) for row in rows])
@@ -64,12 +64,11 @@ def _send(database: Database, bus: Bus, rows: Sequence[sa.Row[Any]]) -> None:
     except Unsendable as refusal:
         if len(rows) > 1:
             for row in rows:
-                _send(database, bus, [row])
+                _send(connection, bus, [row])
             return
         log.error("row_unsendable", order_id=rows[0].session_id, outbox_id=rows[0].id, cause=str(refusal))
         mark = {"refusal": str(refusal)}
-    with database.transaction() as transaction:
-        transaction.execute(sa.update(outbox).where(outbox.c.id.in_([row.id for row in rows])).values(mark))
+    connection.execute(sa.update(outbox).where(outbox.c.id.in_([row.id for row in rows])), mark)
 
 
 def prune(database: Database) -> None:

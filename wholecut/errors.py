@@ -1,5 +1,8 @@
 """The kinds of trouble that get a response of their own. Any other exception is a bug."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class Refused(Exception):
     """The input is at fault. `code` is stable, and `message` is a sentence that the user can act on."""
@@ -19,3 +22,12 @@ class Unavailable(Exception):
 
 class Misconfigured(Exception):
     """The process cannot start as it is set up. The message says what to change."""
+
+
+@contextmanager
+def needing_extra(extra: str, setting: str) -> Iterator[None]:
+    """Wraps the import of an optional library."""
+    try:
+        yield
+    except ImportError:
+        raise Misconfigured(f"{setting} needs the `{extra}` extra. Install wholecut[{extra}].") from None

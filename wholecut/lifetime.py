@@ -9,7 +9,7 @@ from typing import TypeVar
 import structlog
 import tenacity
 
-from wholecut.errors import Unavailable
+from wholecut.errors import Misconfigured, Unavailable
 
 log = structlog.get_logger()
 T = TypeVar("T")
@@ -31,7 +31,7 @@ class Lifetime:
         self._stop = threading.Event()
         self._changed = threading.Condition()
         self._busy = 0
-        self.crashed = False
+        self.crashed: Exception | None = None
 
     @property
     def stopping(self) -> bool:
@@ -80,10 +80,10 @@ class Lifetime:
                 loop()
             except Stopping:
                 pass
-            except Exception:
+            except Exception as error:
                 # A service that has lost one of its loops must not go on looking healthy.
-                log.exception("loop_crashed", loop=name)
-                self.crashed = True
+                log.error("loop_crashed", loop=name, cause=str(error), exc_info=not isinstance(error, Misconfigured))
+                self.crashed = error
                 self.stop()
 
         thread = threading.Thread(target=run, name=name, daemon=True)

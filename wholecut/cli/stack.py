@@ -18,7 +18,7 @@ import structlog
 from setproctitle import setproctitle
 
 from wholecut.cli.catalogue import Service
-from wholecut.db.database import open_database
+from wholecut.db import open_database
 from wholecut.db.schema import ensure_current
 from wholecut.errors import Misconfigured
 from wholecut.lifetime import GRACE_S

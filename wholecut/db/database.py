@@ -1,57 +1,51 @@
 """Connections and transactions, the same on SQLite and PostgreSQL."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from typing import Any, Protocol
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from wholecut.doorbell import Doorbell, ring
-from wholecut.errors import Misconfigured, Unavailable
-from wholecut.settings import Settings
+from wholecut.errors import Unavailable
 
 WAKE = "channels to wake"
+READ_ONLY = "25006"  # PostgreSQL's answer during a failover, and on Azure when its disk is nearly full
 
 
 class Listener(Protocol):
     def wait(self, timeout_s: float) -> None:
-        """Return when the channel is woken, or has been since the last call, or after the timeout."""
+        """Return when the channel is woken, or may have been since the last call, or after the timeout."""
 
     def close(self) -> None: ...
 
 
-class Database:
+class Database(ABC):
     """Outages surface as `Unavailable`, with the transaction rolled back or its fate unknown."""
 
-    def __init__(self, url: str) -> None:
-        parsed = sa.make_url(url)
-        if parsed.get_backend_name() != "sqlite" or not parsed.database:
-            raise Misconfigured("WHOLECUT_DATABASE_URL must be a sqlite:/// URL.")
-        self._bells = Path(f"{parsed.database}-bells")
-        self._bells.parent.mkdir(parents=True, exist_ok=True)
-        self.engine = sa.create_engine(parsed, connect_args={"timeout": 10}, max_overflow=-1, hide_parameters=True)
-        sa.event.listen(self.engine, "connect", _prepare_sqlite)
+    engine: sa.Engine
 
-    @contextmanager
-    def transaction(self) -> Iterator[sa.Connection]:
+    @abstractmethod
+    def transaction(self) -> AbstractContextManager[sa.Connection]:
         """Commits when the block ends, and rolls back if it raises."""
-        with _outages(), self.engine.begin() as connection:
-            connection.info[WAKE] = channels = set[str]()
-            # SQLite has no row locks: taking its one write lock up front stands in for FOR UPDATE.
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
-        for channel in channels:
-            ring(self._bells / channel)
+
+    @abstractmethod
+    def claiming(self) -> AbstractContextManager[sa.Connection]:
+        """For slow work on rows selected FOR UPDATE SKIP LOCKED. It holds up no other writer.
+
+        SQLite cannot lock rows, so there two callers may get the same ones.
+        """
+
+    @abstractmethod
+    def listen(self, channel: str) -> Listener: ...
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
-        with _outages(), self.engine.connect() as connection:
+        """Each statement sees what has committed by then."""
+        with outages(), self.engine.connect() as connection:
             yield connection
-
-    def listen(self, channel: str) -> Listener:
-        return Doorbell(self._bells / channel)
 
     def check(self) -> None:
         with self.reading() as connection:
@@ -61,12 +55,6 @@ class Database:
         self.engine.dispose()
 
 
-def open_database(settings: Settings) -> Database:
-    if settings.database_url:
-        return Database(settings.database_url.get_secret_value())
-    return Database(sa.URL.create("sqlite", database=str(settings.data_dir / "wholecut.db")).render_as_string())
-
-
 def wake(transaction: sa.Connection, channel: str) -> None:
     """Wake the channel's listeners, in any process, when this transaction commits."""
     transaction.info[WAKE].add(channel)
@@ -74,19 +62,23 @@ def wake(transaction: sa.Connection, channel: str) -> None:
 
 def insert_if_absent(transaction: sa.Connection, table: sa.Table, **values: Any) -> bool:
     """Insert a row unless one with the same key exists. Returns whether it did."""
-    insert = sqlite.insert if transaction.dialect.name == "sqlite" else postgresql.insert
-    statement = insert(table).on_conflict_do_nothing().execution_options(preserve_rowcount=True)
-    return transaction.execute(statement, values).rowcount == 1
+    return transaction.execute(_insert_or_ignore(transaction.dialect.name, table), values).rowcount == 1
 
 
-def _prepare_sqlite(connection: Any, _record: object) -> None:
-    connection.isolation_level = None
-    connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+@cache
+def _insert_or_ignore(dialect: str, table: sa.Table) -> sa.Insert:
+    insert = sqlite.insert if dialect == "sqlite" else postgresql.insert
+    return insert(table).on_conflict_do_nothing().execution_options(preserve_rowcount=True)
 
 
 @contextmanager
-def _outages() -> Iterator[None]:
+def outages() -> Iterator[None]:
     try:
         yield
-    except (sa.exc.OperationalError, sa.exc.InterfaceError) as error:
-        raise Unavailable(f"database: {error.orig}") from error
+    except sa.exc.TimeoutError as error:
+        raise Unavailable("database: every connection is busy") from error
+    except sa.exc.DBAPIError as error:
+        down = isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError) or error.connection_invalidated
+        if down or getattr(error.orig, "sqlstate", None) == READ_ONLY:
+            raise Unavailable(f"database: {str(error.orig).splitlines()[0]}") from error
+        raise

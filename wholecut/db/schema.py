@@ -17,6 +17,8 @@ def migrate(database: Database) -> None:
     from alembic import command, config
 
     with database.transaction() as transaction:
+        if transaction.dialect.name == "postgresql":  # migrations started together take turns
+            transaction.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext("wholecut migrate"))))
         _refuse_newer(_revision(transaction))
         alembic = config.Config(attributes={"connection": transaction})
         alembic.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))

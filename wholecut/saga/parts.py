@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 
 from wholecut.bus import open_bus
 from wholecut.bus.port import Bus
-from wholecut.db.database import Database, open_database
+from wholecut.db import open_database
+from wholecut.db.database import Database
 from wholecut.db.schema import ensure_current
+from wholecut.errors import Misconfigured
 from wholecut.lifetime import Lifetime, Stopping
 from wholecut.saga.seen import SeenEvents
 from wholecut.saga.topology import TOPIC
@@ -45,5 +47,7 @@ def running(settings: Settings) -> Iterator[Parts]:
         raise SystemExit from None
     yield parts
     parts.lifetime.join()
+    if isinstance(parts.lifetime.crashed, Misconfigured):
+        raise parts.lifetime.crashed
     if parts.lifetime.crashed:
         raise SystemExit(1)

@@ -1,0 +1,45 @@
+"""The embedded database."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from wholecut.db.database import WAKE, Database, outages
+from wholecut.doorbell import Doorbell, ring
+
+
+class SQLite(Database):
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._bells = Path(f"{path}-bells")
+        self.engine = sa.create_engine(
+            sa.URL.create("sqlite", database=str(path)),
+            connect_args={"timeout": 10},
+            max_overflow=-1,
+            hide_parameters=True,
+        )
+        sa.event.listen(self.engine, "connect", _prepare)
+
+    @contextmanager
+    def transaction(self) -> Iterator[sa.Connection]:
+        with outages(), self.engine.begin() as connection:
+            connection.info[WAKE] = channels = set[str]()
+            # SQLite has no row locks: taking its one write lock up front stands in for FOR UPDATE.
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+        for channel in channels:
+            ring(self._bells / channel)
+
+    def claiming(self) -> AbstractContextManager[sa.Connection]:
+        return self.reading()  # outside a transaction, each write commits by itself
+
+    def listen(self, channel: str) -> Doorbell:
+        return Doorbell(self._bells / channel)
+
+
+def _prepare(connection: Any, _record: object) -> None:
+    connection.isolation_level = None
+    connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
