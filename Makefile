@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+AZURITE := .tools/node_modules/.bin/azurite-blob
 
-.PHONY: setup demo test lint format lock
+.PHONY: setup demo test test-production lint format lock
 
 setup: $(READY) ## Make .venv with the locked dependencies
 
@@ -20,6 +21,13 @@ demo: $(READY) ## Publish a generated clip, then watch a failing order roll back
 
 test: $(READY) ## Run the tests on the embedded parts
 	$(BIN)/pytest -n 2 $(ARGS)
+
+test-production: $(READY) $(AZURITE) ## Run them on PostgreSQL, Redis, Azurite and an AMQP broker
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock --group broker
+	$(BIN)/pytest -n 2 --production $(ARGS)
+
+$(AZURITE):
+	npm install --silent --no-audit --no-fund --prefix .tools azurite@3.35.0
 
 lint: $(READY) ## Check style, types and the import rules
 	$(BIN)/ruff check .

@@ -1,12 +1,14 @@
 import os
+from contextlib import closing
 
 import pytest
 
 from services.ingest_api.app import create_app
 from tests.support.clips import make_clip
-from tests.support.servers import Redis
+from tests.support.servers import Azurite, Postgres, Redis
 from tests.support.system import System
 from wholecut.cli.sample import make_logo
+from wholecut.db import open_database
 from wholecut.db.schema import migrate
 from wholecut.keys import development_token
 from wholecut.saga.parts import open_parts
@@ -18,10 +20,48 @@ for name in [name for name in os.environ if name.startswith("WHOLECUT_") and not
 os.environ["HF_HUB_OFFLINE"] = "1"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--production", action="store_true", help="use PostgreSQL, Redis, Azurite and an AMQP broker")
+
+
+def pytest_collection_modifyitems(config, items):
+    """`make test` and `make test-production` share out the tests: only those that touch a part run in both."""
+    production = config.getoption("--production")
+
+    def wanted(item):
+        if item.get_closest_marker("production"):
+            return production
+        return not production or "part_urls" in item.fixturenames
+
+    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    items[:] = filter(wanted, items)
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    with Postgres(tmp_path_factory.mktemp("postgres")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def azurite(tmp_path_factory):
+    with Azurite(tmp_path_factory.mktemp("azurite")) as server:
+        yield server
+
+
 @pytest.fixture
-def part_urls():
-    """Settings that name this test's own database, bus and storage. None, for the embedded parts."""
-    return {}
+def part_urls(request):
+    """Settings that name this test's own database, storage and Redis. None, for the embedded parts."""
+    if not request.config.getoption("--production"):
+        return {}
+    urls = {
+        "database_url": request.getfixturevalue("postgres").new_database(),
+        "storage_url": request.getfixturevalue("azurite").new_container(),
+        "redis_url": request.getfixturevalue("redis").url,
+    }
+    with closing(open_database(Settings(**urls))) as database:
+        migrate(database)
+    return urls
 
 
 @pytest.fixture

@@ -33,6 +33,7 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = None
     bus_url: SecretStr | None = None
     storage_url: SecretStr | None = None
+    storage_redirect: bool = True
     redis_url: SecretStr | None = None
 
     # Steps
@@ -65,7 +66,8 @@ class Settings(BaseSettings):
     url: str = "http://127.0.0.1:8080"
     token: SecretStr | None = None
 
-    # Logs
+    # Logs and metrics
+    metrics_bind: str | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["auto", "json", "text"] = "auto"
 

@@ -60,10 +60,12 @@ def token(
 
 
 def migrate() -> None:
-    """Bring the database's schema up to date."""
-    from wholecut.db import schema
-    from wholecut.db.database import open_database
+    """Bring the database's schema up to date, and make the storage container."""
+    from wholecut.db import open_database, schema
     from wholecut.settings import load_settings
+    from wholecut.storage import open_storage
 
-    schema.migrate(open_database(load_settings()))
+    settings = load_settings()
+    schema.migrate(open_database(settings))
+    open_storage(settings).prepare()
     typer.echo(f"The schema is at revision {schema.REVISIONS[-1]}.")

@@ -8,6 +8,7 @@ from functools import partial
 
 import structlog
 
+from wholecut.build import BUILD
 from wholecut.bus.port import Delivery, LockLost, Message, Receiver, Subscription
 from wholecut.db.database import wake
 from wholecut.errors import Unavailable
@@ -89,7 +90,7 @@ class Consumer:
     def _settle(self, receiver: Receiver, delivery: Delivery, poison: Poison | None) -> None:
         try:
             if poison:
-                receiver.dead_letter(delivery, poison.kind, poison.detail)
+                receiver.dead_letter(delivery, poison.kind, f"{poison.detail.rstrip()}\nbuild: {BUILD}")
                 with self.parts.database.transaction() as transaction:
                     wake(transaction, DEAD_LETTERS_CHANNEL)
             else:

@@ -1,12 +1,15 @@
 """File storage: a port, and its implementations."""
 
-from wholecut.errors import Misconfigured
+from wholecut.azure import credential
+from wholecut.errors import needing_extra
 from wholecut.settings import Settings
 from wholecut.storage.folder import FolderStorage
 from wholecut.storage.port import Storage
 
 
 def open_storage(settings: Settings) -> Storage:
-    if settings.storage_url:
-        raise Misconfigured("WHOLECUT_STORAGE_URL: only the embedded store is supported. Unset it.")
-    return FolderStorage(settings.data_dir / "files")
+    if not settings.storage_url:
+        return FolderStorage(settings.data_dir / "files")
+    with needing_extra("azure", "WHOLECUT_STORAGE_URL"):
+        from wholecut.storage.blob import BlobStorage
+    return BlobStorage(settings.storage_url.get_secret_value(), credential, signs_urls=settings.storage_redirect)

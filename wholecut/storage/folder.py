@@ -21,7 +21,10 @@ OUTAGES = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS, errno.ESTALE}
 class FolderStorage:
     def __init__(self, root: Path) -> None:
         self._root = root
-        root.mkdir(parents=True, exist_ok=True)
+        self.prepare()
+
+    def prepare(self) -> None:
+        self._root.mkdir(parents=True, exist_ok=True)
 
     def check(self) -> None:
         # Without this, an unmounted volume would read as missing files and as a finished undo.

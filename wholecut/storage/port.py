@@ -32,6 +32,9 @@ class Placeholder:
 
 
 class Storage(Protocol):
+    def prepare(self) -> None:
+        """Make the store if it is not there."""
+
     def check(self) -> None:
         """Return if the store answers."""
 
