@@ -1,0 +1,70 @@
+"""How much each subscription has in hand. No broker will say, so it is worked out from the orders."""
+
+from datetime import datetime
+from typing import get_args
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field
+
+from services.ingest_api.desk.letters import IS_OPEN
+from services.ingest_api.desk.search import letter
+from services.ingest_api.lifecycle import FINISHED, NAMES, OPEN, Status
+from wholecut.db.tables.orders import orders
+from wholecut.saga.events import StepName
+from wholecut.saga.topology import STEPS, TOPIC
+
+UNFINISHED = [status for status in get_args(Status) if status not in FINISHED]
+
+
+class Backlog(BaseModel):
+    subscription: str
+    waiting: int = Field(0, description="Orders whose message no worker has started on.")
+    running: int = 0
+    stalled: int = Field(0, description="Orders held up by a dead letter here.")
+    dead_letters: int = 0
+    oldest_since: datetime | None = Field(None, description="When the order that has waited longest last changed.")
+
+
+def backlogs(connection: sa.Connection) -> list[Backlog]:
+    found = {subscription.name: Backlog(subscription=subscription.name) for subscription in TOPIC.subscriptions}
+    open_letters = sa.select(letter.subscription, sa.func.count()).where(IS_OPEN).group_by(letter.subscription)
+    for name, count in connection.execute(open_letters):
+        found[name].dead_letters = count
+    for row in connection.execute(_situations()):
+        if row.stalled_at:
+            found[row.stalled_at].stalled += row.orders
+        steps: dict[str, str] = {name: getattr(row, name) for name in NAMES}
+        for name, is_running in awaited(row.status, steps, row.failed_step):
+            if name == row.stalled_at:
+                continue
+            backlog = found[name]
+            if is_running:
+                backlog.running += row.orders
+            else:
+                backlog.waiting += row.orders
+                backlog.oldest_since = min(backlog.oldest_since or row.oldest, row.oldest)
+    return list(found.values())
+
+
+def awaited(status: Status, steps: dict[str, str], failed_step: StepName | None) -> list[tuple[str, bool]]:
+    """The subscriptions that an unfinished order waits on, each with whether its worker has started."""
+    if status in OPEN:
+        unfinished = [step for step in STEPS if steps[step.name] in ("pending", "running")]
+        return [(step.work.name, steps[step.name] == "running") for step in unfinished[:1]]
+    owing = STEPS[: NAMES.index(failed_step) + 1] if status == "rolling_back" and failed_step else STEPS
+    return [(step.undo.name, False) for step in owing if steps[step.name] != "compensated"]
+
+
+def _situations() -> sa.Executable:
+    """Unfinished orders, counted by all that `awaited` asks. Finished ones are never read."""
+    state = orders.c.state
+    situation = [
+        orders.c.status.label("status"),
+        state["error", "step"].as_string().label("failed_step"),
+        state["stalled", "step"].as_string().label("stalled_at"),
+        *(state["steps", name, "state"].as_string().label(name) for name in NAMES),
+    ]
+    each = sa.select(*situation, orders.c.updated_at).where(orders.c.status.in_(UNFINISHED)).subquery()
+    keys = [each.c[column.name] for column in situation]
+    tallies = sa.func.count().label("orders"), sa.func.min(each.c.updated_at).label("oldest")
+    return sa.select(*keys, *tallies).group_by(*keys)

@@ -1,0 +1,86 @@
+"""Finding dead letters: by filter, a page at a time, or in groups."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+import sqlalchemy as sa
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+from services.ingest_api.desk.diagnosis import Impact
+from services.ingest_api.desk.letters import IS_OPEN, State
+from wholecut.db.tables.dead_letters import dead_letters
+
+Word = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
+MAX_GROUPS = 200
+
+letter = dead_letters.c
+
+
+class Period(BaseModel):
+    # A misspelt filter must not widen an action to everything.
+    model_config = ConfigDict(extra="forbid")
+
+    since: AwareDatetime | None = None
+    until: AwareDatetime | None = None
+
+    def covers(self, moment: sa.ColumnElement[datetime]) -> list[sa.ColumnElement[bool]]:
+        return [*([moment >= self.since] if self.since else []), *([moment < self.until] if self.until else [])]
+
+
+class LetterFilter(Period):
+    group_id: Word | None = None
+    subscription: Word | None = None
+    error: Word | None = None
+    build: Word | None = None
+    order_id: Word | None = None
+    impact: Impact | None = None
+
+    def conditions(self) -> list[sa.ColumnElement[bool]]:
+        wanted = self.model_dump(include=set(LetterFilter.model_fields) - set(Period.model_fields), exclude_none=True)
+        return [*(letter[name] == value for name, value in wanted.items()), *self.covers(letter.collected_at)]
+
+
+class Group(BaseModel):
+    """Open letters of one subscription, error, place and build."""
+
+    id: str
+    subscription: str
+    error: str
+    place: str | None
+    build: str | None
+    summary: str = Field(description="That of the newest letter.")
+    newest_id: str
+    letters: int
+    stalled_orders: int
+    first_at: datetime
+    last_at: datetime
+
+
+def page(
+    connection: sa.Connection, wanted: LetterFilter, state: State, before: str | None, limit: int
+) -> list[sa.Row[Any]]:
+    """Newest first, without the bulky columns."""
+    query = sa.select(*(column for column in letter if column.name not in ("body", "description")))
+    query = query.where(letter.state == state, *wanted.conditions(), *([letter.id < before] if before else []))
+    return list(connection.execute(query.order_by(letter.id.desc()).limit(limit)))
+
+
+def groups(connection: sa.Connection, wanted: LetterFilter) -> list[Group]:
+    """The largest first."""
+    stalled_order = sa.case((letter.impact == "stalls_order", letter.order_id))
+    tallies = (
+        sa.select(
+            sa.func.max(letter.id).label("newest_id"),
+            sa.func.count().label("letters"),
+            sa.func.count(sa.distinct(stalled_order)).label("stalled_orders"),
+            sa.func.min(letter.collected_at).label("first_at"),
+            sa.func.max(letter.collected_at).label("last_at"),
+        )
+        .where(IS_OPEN, *wanted.conditions())
+        .group_by(letter.group_id)
+        .subquery()
+    )
+    shared = (letter.subscription, letter.error, letter.place, letter.build, letter.summary)
+    query = sa.select(letter.group_id.label("id"), *shared, tallies).join(tallies, tallies.c.newest_id == letter.id)
+    rows = connection.execute(query.order_by(tallies.c.letters.desc(), letter.id.desc()).limit(MAX_GROUPS))
+    return [Group(**row._asdict()) for row in rows]

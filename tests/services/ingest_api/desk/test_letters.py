@@ -1,0 +1,157 @@
+import pytest
+
+from services.ingest_api.desk import clerk
+from services.ingest_api.desk.diagnosis import EXPIRED, REQUEUES
+from tests.support.desk import traceback
+from wholecut.bus.port import MAX_DELIVERIES_EXCEEDED, Message
+from wholecut.saga import events as e
+
+
+def test_letters_group_by_subscription_error_place_and_build_but_not_by_their_words(desk):
+    for _ in range(3):
+        desk.dead_letter(order_id := desk.place(), description=traceback(f"no frames in {order_id}"))
+    desk.dead_letter(None, description=traceback(build="1.1"))
+    desk.dead_letter(None, description=traceback(function="track"))
+    desk.dead_letter(None, reason="KeyError")
+    desk.dead_letter(None, "analyzer")
+
+    largest, *rest = desk.get("dead-letters/groups")["groups"]
+
+    assert [group["letters"] for group in rest] == [1, 1, 1, 1]
+    assert (largest["letters"], largest["stalled_orders"]) == (3, 3)
+    assert (largest["place"], largest["build"]) == ("analyze.py in analyze", "1.0")
+    assert largest["summary"] == f"RuntimeError: no frames in {order_id}"
+    first = desk.get("dead-letters", group_id=largest["id"], limit=2)
+    second = desk.get("dead-letters", group_id=largest["id"], cursor=first["next_cursor"])
+    assert (len(first["dead_letters"]), len(second["dead_letters"]), second["next_cursor"]) == (2, 1, None)
+
+
+def test_any_bytes_are_kept_shown_and_replayed(desk):
+    body = bytes(range(256))
+    letter_id = desk.bounce(Message("id\0", "OrderCreated", "no\0order", body, "transcoder"), "Odd\0", "NUL\0here")
+
+    letter = desk.get(f"dead-letters/{letter_id}")
+    desk.post(f"dead-letters/{letter_id}/replay")
+
+    assert (letter["impact"], letter["summary"], letter["body"][65:68]) == ("no_order", "NUL\ufffdhere", "ABC")
+    assert desk.operator.get(f"/v1/ops/dead-letters/{letter_id}/body").data == body
+    assert [message.body for message in desk.resent()] == [body]
+
+
+def test_a_letter_that_the_broker_hands_over_twice_is_filed_once(desk):
+    message = Message("m", "OrderCreated", desk.place(), b"one", "transcoder")
+    assert desk.bounce(message) == desk.bounce(message) != desk.bounce(Message(**vars(message) | {"body": b"two"}))
+
+
+def test_a_replay_goes_once_to_one_subscription_and_is_recorded(desk):
+    letter_id = desk.dead_letter(order_id := desk.place())
+    assert desk.order(order_id)["stalled"]["dead_letter_id"] == letter_id
+
+    desk.post(f"dead-letters/{letter_id}/replay")
+
+    assert desk.post(f"dead-letters/{letter_id}/replay")["code"] == "dead_letter_not_open"
+    letter, [message] = desk.get(f"dead-letters/{letter_id}"), desk.resent()
+    assert (message.target, message.session_id) == ("transcoder", order_id)
+    assert message.id != letter["message_id"]
+    assert (letter["state"], letter["closed_by"]["subject"]) == ("replayed", "olga")
+    assert desk.order(order_id)["stalled"] is None
+    timeline = desk.alice.get(f"/v1/orders/{order_id}/events")
+    assert [event["type"] for event in timeline.json["events"]][1:] == ["MessageDeadLettered", "MessageReplayed"]
+    assert "olga" not in timeline.text
+    assert "planted" not in timeline.text
+
+
+def test_an_order_stays_stalled_while_any_letter_holds_it(desk):
+    order_id = desk.place()
+    first, second = desk.dead_letter(order_id), desk.dead_letter(order_id, "order-status", "WatermarkingCompleted")
+
+    desk.post(f"dead-letters/{first}/replay")
+
+    assert desk.order(order_id)["stalled"]["dead_letter_id"] == second
+
+
+def test_a_letter_turns_moot_when_its_step_is_done_anyway_and_its_discard_aborts_nothing(desk):
+    letter_id = desk.dead_letter(order_id := desk.place())
+
+    desk.transcode(order_id)
+    clerk.review(desk.parts.database)
+
+    assert (desk.order(order_id)["stalled"], desk.get(f"dead-letters/{letter_id}")["impact"]) == (None, "moot")
+    assert desk.post(f"dead-letters/{letter_id}/discard")["preview"]["would_abort"] == 0
+    assert desk.order(order_id)["status"] == "processing"
+
+
+def test_discarding_work_aborts_the_order_and_keeps_the_body(desk):
+    letter_id = desk.dead_letter(order_id := desk.place(), body=b"kept")
+
+    desk.post(f"dead-letters/{letter_id}/discard")
+
+    order = desk.order(order_id)
+    assert (order["status"], order["error"]["code"], order["stalled"]) == ("rolling_back", "discarded", None)
+    assert desk.get(f"dead-letters/{letter_id}")["body"] == "kept"
+
+
+@pytest.mark.parametrize(
+    ("subscription", "subject"), [("transcoder-undo", "TranscodingFailed"), ("order-status", "TranscodingCompensated")]
+)
+def test_undo_and_status_messages_of_an_unfinished_order_can_only_be_replayed(desk, subscription, subject):
+    desk.tell(order_id := desk.place(), e.TranscodingFailed, code="no", message="No.")
+    letter_id = desk.dead_letter(order_id, subscription, subject)
+
+    assert desk.post(f"dead-letters/{letter_id}/discard")["code"] == "replay_only"
+    assert desk.post("dead-letters/discard")["preview"]["excluded"] == 1
+    order = desk.order(order_id)
+    assert (order["status"], order["stalled"]["step"]) == ("rolling_back", subscription)
+
+    action = desk.post(f"dead-letters/{letter_id}/replay")
+    assert desk.outcomes(action) == {"running": 1}
+    desk.tell(order_id, e.TranscodingCompensated)
+    assert desk.outcomes(action) == {"succeeded": 1}
+
+
+def test_a_failed_tidy_stalls_nothing_and_says_that_files_are_left(desk):
+    desk.publish(order_id := desk.place())
+    letter_id = desk.dead_letter(order_id, "analyzer-undo", "OrderPublished")
+    assert (desk.get(f"dead-letters/{letter_id}")["impact"], desk.order(order_id)["stalled"]) == ("leaves_files", None)
+
+
+@pytest.mark.parametrize("reason", [MAX_DELIVERIES_EXCEEDED, EXPIRED])
+def test_what_the_broker_gave_up_on_is_resent_a_bounded_number_of_times(desk, reason):
+    desk.tell(order_id := desk.place(), e.TranscodingStarted, attempt=1)
+    desk.dead_letter(order_id, reason=reason)
+
+    for attempt in range(REQUEUES[reason]):
+        assert desk.order(order_id)["stalled"] is None
+        desk.tell(order_id, e.TranscodingStarted, attempt=attempt + 2)  # which is no headway
+        desk.bounce(desk.resent()[-1], reason)
+
+    assert desk.order(order_id)["stalled"]
+    assert len({message.id for message in desk.resent()}) == REQUEUES[reason]
+
+
+def test_an_order_that_makes_headway_is_never_stalled_by_the_broker(desk):
+    desk.dead_letter(order_id := desk.place(), reason=MAX_DELIVERIES_EXCEEDED)
+    for percent in range(1, 20):
+        desk.tell(order_id, e.TranscodingProgressed, attempt=1, progress=percent / 100)
+        desk.bounce(desk.resent()[-1], MAX_DELIVERIES_EXCEEDED)
+        assert desk.order(order_id)["stalled"] is None
+
+
+def test_late_headway_lifts_a_stall_that_the_broker_caused(desk):
+    desk.dead_letter(order_id := desk.place(), reason=MAX_DELIVERIES_EXCEEDED)
+    for _ in range(REQUEUES[MAX_DELIVERIES_EXCEEDED]):
+        desk.bounce(desk.resent()[-1], MAX_DELIVERIES_EXCEEDED)
+    assert desk.order(order_id)["stalled"]
+
+    desk.tell(order_id, e.TranscodingProgressed, attempt=1, progress=0.1)
+    clerk.review(desk.parts.database)
+
+    assert (desk.order(order_id)["stalled"], desk.get("dead-letters")["dead_letters"]) == (None, [])
+    assert len(desk.resent()) == REQUEUES[MAX_DELIVERIES_EXCEEDED] + 1
+
+
+def test_the_desk_is_for_operators(desk):
+    letter_id = desk.dead_letter(desk.place())
+    assert desk.alice.get(f"/v1/ops/dead-letters/{letter_id}").status_code == 403
+    assert desk.alice.post(f"/v1/ops/dead-letters/{letter_id}/discard").status_code == 403
+    assert desk.operator.get("/v1/ops/dead-letters/%00").status_code == 404
