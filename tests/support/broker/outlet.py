@@ -1,0 +1,116 @@
+"""A link on which a client receives from a queue."""
+
+import asyncio
+
+from proton import Condition, Delivery, Link, symbol, timestamp, uint
+
+from tests.support.broker import codec
+from tests.support.broker.entities import Lock, Refusal
+
+SESSION_FILTER = symbol("com.microsoft:session-filter")
+DOTNET_TICKS_AT_1970 = 621_355_968_000_000_000
+OUTCOMES = {
+    Delivery.ACCEPTED: "completed",
+    Delivery.RELEASED: "released",
+    Delivery.MODIFIED: "abandoned",
+    Delivery.REJECTED: "suspended",
+}
+
+
+def milliseconds(moment):
+    return timestamp(int(moment * 1000))
+
+
+def on_the_wire(message):
+    sections = dict(message.content.sections)
+    sections[codec.HEADER] = [*[*sections.get(codec.HEADER, []), *[None] * 4][:4], uint(message.failed_deliveries)]
+    sections[codec.ANNOTATIONS] = (sections.get(codec.ANNOTATIONS) or {}) | {
+        symbol("x-opt-sequence-number"): message.sequence,
+        symbol("x-opt-enqueued-time"): milliseconds(message.enqueued_at),
+        **({symbol("x-opt-locked-until"): milliseconds(message.lock.until)} if message.lock else {}),
+    }
+    if message.dead_letter_info:
+        sections[codec.APPLICATION] = message.content.application | message.dead_letter_info
+    return codec.encode(dict(sorted(sections.items()))) + message.content.tail
+
+
+class Outlet:
+    """On a queue with sessions, the client's attach is answered only when it has one."""
+
+    def __init__(self, peer, link, queue):
+        self.peer, self.link, self.queue = peer, link, queue
+        self.session = self.lock = self._patience = None
+        filters = link.remote_source.filter
+        filters.rewind()
+        filters = filters.get_object() if filters.next() else {}
+        if (SESSION_FILTER in filters) != queue.sessions:
+            raise Refusal("amqp:not-allowed", "The receiver and the entity disagree about sessions.")
+        if not queue.sessions:
+            link.open()
+        elif named := getattr(filters[SESSION_FILTER], "value", filters[SESSION_FILTER]):
+            if named in queue.holders:
+                raise Refusal("com.microsoft:session-cannot-be-locked", "Another receiver has the session.")
+            self._accept(named)
+        else:
+            wait_s = (link.remote_properties or {}).get("com.microsoft:timeout", 60_000) / 1000
+            none_came = Refusal("com.microsoft:timeout", "No session is available.")
+            self._patience = asyncio.get_running_loop().call_later(wait_s, peer.refuse, link, none_came)
+        queue.outlets.append(self)
+        self.wake()
+
+    def wake(self):
+        self.peer.wake()
+
+    def pump(self):
+        if self.queue.sessions and not self.lock:
+            if (session := self.queue.next_session()) is None:
+                return
+            self._patience.cancel()
+            self._accept(session)
+        while self.link.credit > 0 and self.session in self.queue.waiting:
+            message = self.queue.take(self.session)
+            delivery = self.link.delivery(message.token.bytes_le)
+            delivery.token = message.token
+            self.link.stream(on_the_wire(message))
+            self.link.advance()
+            if self.link.snd_settle_mode == Link.SND_SETTLED:
+                delivery.settle()
+                self.queue.settle(message.token, "completed")
+        if self.link.drain_mode:
+            self.link.drained()
+
+    def settle(self, delivery):
+        """The client waits for its outcome to be echoed."""
+        state, condition = delivery.remote_state, delivery.remote.condition
+        if state not in OUTCOMES:
+            return
+        try:
+            if state == Delivery.MODIFIED and delivery.remote.undeliverable:
+                raise Refusal("amqp:not-implemented", "The stand-in does not defer messages.")
+            self.queue.settle(delivery.token, OUTCOMES[state], condition and condition.info)
+        except Refusal as refusal:
+            delivery.local.condition, state = Condition(*refusal.args), Delivery.REJECTED
+        delivery.update(state)
+        delivery.settle()
+
+    def close(self, outcome="released"):
+        """A session is freed with its link. Other locks are left to expire."""
+        self.queue.outlets.remove(self)
+        if self._patience:
+            self._patience.cancel()
+        if self.lock:
+            self.lock.end()
+            self.queue.free_session(self.session, outcome)
+
+    def _accept(self, session):
+        self.session, self.lock = session, Lock(self.queue.lock_s, self._expire)
+        self.queue.holders[session] = self
+        self.link.source.filter.clear()
+        self.link.source.filter.put_object({SESSION_FILTER: session})
+        ticks = DOTNET_TICKS_AT_1970 + int(self.lock.until * 10**7)
+        self.link.properties = {symbol("com.microsoft:locked-until-utc"): ticks}
+        self.link.open()
+
+    def _expire(self):
+        self.queue.seen["expired_locks"] += 1
+        self.peer.refuse(self.link, Refusal("com.microsoft:session-lock-lost", "The lock expired."), "abandoned")
