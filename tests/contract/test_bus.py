@@ -1,23 +1,28 @@
-"""What every bus must do. A bus joins the suite through the `bus` fixture."""
+"""What every bus must do. WHOLECUT_TEST_BUS_URL puts the emulator or a namespace in the stand-in's place."""
 
 import time
 import uuid
-from contextlib import ExitStack, closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, nullcontext
 
 import pytest
 
-from wholecut.bus import port
-from wholecut.bus.embedded import EmbeddedBus
+from tests.support.broker.namespaces import empty_service_bus
+from wholecut.bus import open_bus, port
 from wholecut.bus.port import LockLost, Message, Unsendable
-from wholecut.saga.topology import ANALYZER, ORDER_STATUS, TOPIC, TRANSCODER
+from wholecut.saga.topology import ANALYZER, EVENTS, ORDER_STATUS, TOPIC, TRANSCODER
+from wholecut.settings import Settings
 
 WORK, STATUS = TRANSCODER.work, ORDER_STATUS
 SOON_S, NEVER_S = 20, 0.3
+LOCK_S = 4
+"""Where the test has a say. The emulator and Azure keep theirs, so tests ask the receiver."""
 
 
-@pytest.fixture
-def bus(tmp_path):
-    with closing(EmbeddedBus(tmp_path, TOPIC, lock_s=2)) as bus:
+@pytest.fixture(params=["embedded", pytest.param("service-bus", marks=pytest.mark.production)])
+def bus(request, tmp_path):
+    place = nullcontext() if request.param == "embedded" else empty_service_bus(tmp_path, lock_s=LOCK_S)
+    with place as url, closing(open_bus(Settings(data_dir=tmp_path, bus_url=url, lease_s=LOCK_S), TOPIC)) as bus:
         yield bus
 
 
@@ -35,10 +40,30 @@ def take(receiver, wait_s=SOON_S):
     return [delivery.message for delivery in receiver.receive(1, wait_s)]
 
 
+def take_all(receiver, count):
+    taken = []
+    while len(taken) < count and (deliveries := receiver.receive(50, SOON_S)):
+        for delivery in deliveries:
+            receiver.complete(delivery)
+            taken.append(delivery.message)
+    return taken
+
+
 def test_a_message_reaches_each_subscription_that_hears_its_subject(bus, receiver):
     bus.send([sent := message("TranscodingCompleted", body=b"\x00\xff")])
     assert take(receiver(ANALYZER.work)) == take(receiver(STATUS)) == [sent]
     assert take(receiver(WORK), NEVER_S) == []
+
+
+def test_each_subscription_hears_exactly_what_the_topology_says(bus, receiver):
+    sent = [message(event.__name__) for event in EVENTS]
+    sent += [message("Anything", target=subscription.name) for subscription in TOPIC.subscriptions]
+    bus.send(sent)
+    for subscription in TOPIC.subscriptions:
+        expected, one = [message for message in sent if subscription.accepts(message)], receiver(subscription)
+        assert take_all(one, len(expected)) == expected
+        assert take(one, NEVER_S) == []
+        one.close()
 
 
 def test_a_targeted_message_reaches_only_its_target(bus, receiver):
@@ -139,3 +164,27 @@ def test_a_session_subscription_dead_letters_a_message_with_no_session(bus, rece
 def test_an_oversized_message_is_unsendable(bus):
     with pytest.raises(Unsendable):
         bus.send([message(body=bytes(2_000_000))])
+
+
+def test_the_largest_messages_go_through_however_many_are_sent_at_once(bus, receiver):
+    bus.send(sent := [message(body=bytes([n]) * size) for n, size in enumerate([9, port.MAX_MESSAGE_BYTES] * 3)])
+    assert take_all(receiver(WORK), len(sent)) == sent
+
+
+@pytest.mark.parametrize(("subscription", "subject"), [(WORK, "OrderCreated"), (STATUS, "AnalysisStarted")])
+def test_receiving_again_gives_up_what_was_held(bus, receiver, subscription, subject):
+    bus.send([sent := message(subject)])
+    one = receiver(subscription)
+    [first] = one.receive(1, SOON_S)
+    assert take(one) == [sent]
+    with pytest.raises(LockLost):
+        one.complete(first)
+
+
+@pytest.mark.parametrize(("subscription", "subject"), [(WORK, "OrderCreated"), (STATUS, "AnalysisStarted")])
+def test_a_waiting_receiver_gets_a_message_that_comes_later(bus, receiver, subscription, subject):
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(take, receiver(subscription))
+        time.sleep(NEVER_S)
+        bus.send([sent := message(subject)])
+        assert waiting.result() == [sent]

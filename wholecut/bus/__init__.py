@@ -1,12 +1,16 @@
 """The message bus: a port, and its implementations."""
 
+from wholecut.azure import credential
 from wholecut.bus.embedded import EmbeddedBus
 from wholecut.bus.port import Bus, Topic
-from wholecut.errors import Misconfigured
+from wholecut.errors import needing_extra
 from wholecut.settings import Settings
 
 
 def open_bus(settings: Settings, topic: Topic) -> Bus:
-    if settings.bus_url:
-        raise Misconfigured("WHOLECUT_BUS_URL: only the embedded bus is supported. Unset it.")
-    return EmbeddedBus(settings.data_dir / "bus", topic, lock_s=settings.lease_s)
+    if not settings.bus_url:
+        return EmbeddedBus(settings.data_dir / "bus", topic, lock_s=settings.lease_s)
+    with needing_extra("azure", "WHOLECUT_BUS_URL"):
+        from wholecut.bus.service_bus import ServiceBus
+        from wholecut.bus.service_bus.namespace import Namespace
+    return ServiceBus(Namespace(settings.bus_url.get_secret_value(), topic.name, credential))

@@ -41,7 +41,7 @@ class Delivery:
     message: Message
     lock_token: str
     count: int
-    """1 at first. Rises when the message is abandoned or its lock expires, but not when it is released."""
+    """1 at first. Rises when the message is abandoned or its lock expires, but not when its session is released."""
     dead_letter_reason: str | None = None
     dead_letter_description: str | None = None
 
@@ -79,13 +79,13 @@ class Receiver(Protocol):
 
 class Bus(Protocol):
     def check(self) -> None:
-        """Return if the bus answers. Raises `Misconfigured` if the topic is not there."""
+        """Return if the bus answers, leaving no connection open. Raises `Misconfigured` if the topic is not there."""
 
     def send(self, messages: Sequence[Message]) -> None:
         """Return once the broker has them all. After an error, any of them may have been sent."""
 
     def receiver(self, subscription: Subscription, *, dead_letters: bool = False) -> Receiver:
-        """Connects on first use, and again after a failure."""
+        """Connects on first use, and again after a failure. If there is no such subscription, `Misconfigured`."""
 
     def close(self) -> None: ...
 
