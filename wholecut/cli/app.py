@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from wholecut.cli import demo, orders, process, serve
+from wholecut.cli import demo, gateway, orders, process, serve
 from wholecut.errors import Misconfigured, Refused, Unavailable
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, process.process, serve.up, serve.run, serve.token, serve.migrate):
+for command in (demo.demo, process.process, serve.up, serve.run, serve.token, serve.migrate, gateway.gateway_files):
     app.command()(command)
 app.add_typer(orders.app, name="orders")
 

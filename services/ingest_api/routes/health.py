@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from services.ingest_api.context import api, reply
 
 routes = APIBlueprint("health", __name__)
+OPEN = True
 
 
 class Health(BaseModel):
