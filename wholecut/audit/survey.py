@@ -1,0 +1,120 @@
+"""Gathers the evidence. It is safe on a running system: an order that moves while it is examined is not judged."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from wholecut.audit.rules import Breach, Evidence, breaches
+from wholecut.db.columns import now
+from wholecut.db.database import Database
+from wholecut.db.tables.dead_letters import dead_letters
+from wholecut.db.tables.ledger import ledger
+from wholecut.db.tables.orders import orders, uploads
+from wholecut.db.tables.outbox import outbox
+from wholecut.saga.ledger import State
+from wholecut.saga.topology import STEPS
+from wholecut.storage.port import Missing, Storage
+
+THREADS = 8
+PAGE = 500
+
+
+@dataclass(frozen=True)
+class Report:
+    orders: int
+    breaches: list[Breach]
+
+
+def audit(database: Database, storage: Storage, grace: timedelta) -> Report:
+    storage.check()
+    survey = Survey(database, storage, grace)
+    count, found = 0, list[Breach]()
+    with ThreadPoolExecutor(THREADS) as pool:
+        for page in survey.pages():
+            count += len(page)
+            found += [breach for judged in pool.map(survey.judge, page) for breach in judged]
+    return Report(count, [*found, *survey.strays()])
+
+
+class Survey:
+    def __init__(self, database: Database, storage: Storage, grace: timedelta) -> None:
+        self._database, self._storage, self._grace = database, storage, grace
+        self._settled_before = now() - grace
+        self._leased = ledger.c.holder.is_not(None) & (ledger.c.lease_until > self._settled_before)
+        self._front_of_queue = self._oldest_moving()
+        self._refusals = self._rows(sa.select(outbox.c.session_id, outbox.c.refusal).where(outbox.c.refusal != ""))
+
+    def pages(self) -> Iterator[list[sa.Row[Any]]]:
+        after = ""
+        while page := self._rows(sa.select(orders).where(orders.c.id > after).order_by(orders.c.id).limit(PAGE)):
+            yield page
+            after = page[-1].id
+
+    def judge(self, order: sa.Row[Any]) -> list[Breach]:
+        found = list(breaches(self._evidence(order)))
+        unchanged = sa.select(orders.c.id).filter_by(id=order.id, version=order.version)
+        return found if found and self._rows(unchanged) else []
+
+    def strays(self) -> Iterator[Breach]:
+        """Files that no row accounts for. A row comes before its files, and outlasts them."""
+        for top, table in [*((step.name, orders) for step in STEPS), ("uploads", uploads)]:
+            folders = {key.split("/")[1] for key in self._storage.keys(f"{top}/")}
+            known = {row.id for row in self._rows(sa.select(table.c.id))}
+            for name in sorted(folders - known):
+                if files := self._files(f"{top}/{name}/"):
+                    yield Breach(3, "stray_files", name, f"{files[0]} is stored, but nothing in {table.name} owns it.")
+
+    def _evidence(self, order: sa.Row[Any]) -> Evidence:
+        steps = self._rows(sa.select(ledger.c.step, ledger.c.state, self._leased.label("leased")).where(_of(order)))
+        letters = sa.select(dead_letters.c.id).filter_by(order_id=order.id, state="open")
+        queued = bool(self._front_of_queue and self._front_of_queue < order.updated_at + self._grace)
+        stored = {id_: self._files(f"uploads/{id_}/") for id_ in (order.upload_id, order.watermark_upload_id) if id_}
+        return Evidence(
+            order_id=order.id,
+            status=order.status,
+            state=order.state,
+            settled=order.updated_at <= self._settled_before,
+            attended=queued or any(step.leased for step in steps),
+            unfenced_steps=[step.step for step in steps if step.state != State.UNDONE],
+            open_letters=[row.id for row in self._rows(letters)] if order.state["stalled"] else [],
+            refusals=[row.refusal for row in self._refusals if row.session_id == order.id],
+            files=[key for step in STEPS for key in self._files(step.prefix(order.id))],
+            lost_uploads=[f"uploads/{id_}/" for id_, files in stored.items() if not files],
+            spare_uploads=[
+                files[0] for id_, files in stored.items() if files and order.status == "deleted" and self._spare(id_)
+            ],
+        )
+
+    def _oldest_moving(self) -> datetime | None:
+        """When the oldest order that the steps are serving was placed. Queues are close to first in, first out."""
+        held = orders.c.id.in_(sa.select(ledger.c.order_id).where(self._leased))
+        moving = orders.c.status.in_(["processing", "published"]) & (orders.c.updated_at > self._settled_before)
+        oldest: datetime | None = self._rows(sa.select(sa.func.min(orders.c.created_at)).where(held | moving))[0][0]
+        return oldest
+
+    def _spare(self, upload_id: str) -> bool:
+        uses_it = (orders.c.upload_id == upload_id) | (orders.c.watermark_upload_id == upload_id)
+        users = sa.select(orders.c.id).where(uses_it, orders.c.status != "deleted").limit(1)
+        return not (self._rows(users) or self._rows(sa.select(uploads.c.id).filter_by(id=upload_id, reusable=True)))
+
+    def _files(self, prefix: str) -> list[str]:
+        return [key for key in self._storage.keys(prefix) if self._size(key)]
+
+    def _size(self, key: str) -> int:
+        try:
+            return self._storage.size(key)
+        except Missing:
+            return 0
+
+    def _rows(self, query: sa.Executable) -> list[sa.Row[Any]]:
+        with self._database.reading() as connection:
+            return list(connection.execute(query))
+
+
+def _of(order: sa.Row[Any]) -> sa.ColumnElement[bool]:
+    """Naming the steps lets the ledger's key be used."""
+    return sa.and_(ledger.c.step.in_([step.name for step in STEPS]), ledger.c.order_id == order.id)
