@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 
 from services.ingest_api.app import create_app
+from tests.support.broker.namespaces import empty_service_bus
 from tests.support.clips import make_clip
 from tests.support.servers import Azurite, Postgres, Redis
 from tests.support.system import System
@@ -50,10 +51,11 @@ def azurite(tmp_path_factory):
 
 
 @pytest.fixture
-def part_urls(request):
-    """Settings that name this test's own database, storage and Redis. None, for the embedded parts."""
+def part_urls(request, tmp_path):
+    """Settings that name this test's own database, bus, storage and Redis. None, for the embedded parts."""
     if not request.config.getoption("--production"):
-        return {}
+        yield {}
+        return
     urls = {
         "database_url": request.getfixturevalue("postgres").new_database(),
         "storage_url": request.getfixturevalue("azurite").new_container(),
@@ -61,7 +63,9 @@ def part_urls(request):
     }
     with closing(open_database(Settings(**urls))) as database:
         migrate(database)
-    return urls
+    # Tests add replicas and connections of their own, so the cap of ten has a test to itself.
+    with empty_service_bus(tmp_path / "broker", lock_s=10, max_connections=50) as bus_url:
+        yield urls | {"bus_url": bus_url}
 
 
 @pytest.fixture

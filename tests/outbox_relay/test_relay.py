@@ -1,0 +1,89 @@
+from contextlib import closing
+from datetime import timedelta
+
+import pytest
+import sqlalchemy as sa
+
+from outbox_relay.relay import prune, send_unsent
+from wholecut.db import outbox
+from wholecut.db.columns import now
+from wholecut.db.tables.outbox import outbox as rows
+from wholecut.errors import Unavailable
+from wholecut.saga.topology import ORDER_STATUS
+
+
+def add(transaction, message_id, body=b"{}"):
+    outbox.add(transaction, message_id=message_id, subject="AnalysisStarted", session_id="order", body=body)
+
+
+def commit(parts, *message_ids, **more):
+    with parts.database.transaction() as transaction:
+        for message_id in message_ids:
+            add(transaction, message_id, **more)
+
+
+def delivered(parts):
+    ids = []
+    with closing(parts.bus.receiver(ORDER_STATUS)) as receiver:
+        while deliveries := receiver.receive(10, 1 if ids else 20):
+            for delivery in deliveries:
+                ids.append(delivery.message.id)
+                receiver.complete(delivery)
+    return ids
+
+
+def test_a_row_that_can_never_be_sent_blocks_no_other(parts):
+    commit(parts, "before")
+    commit(parts, "huge", body=bytes(2_000_000))
+    commit(parts, "after")
+    assert (send_unsent(parts.database, parts.bus), send_unsent(parts.database, parts.bus)) == (3, 0)
+    assert delivered(parts) == ["before", "after"]
+
+
+def test_a_send_whose_answer_is_lost_is_repeated_and_arrives_once(parts):
+    class LosesTheAnswer:
+        def send(self, messages):
+            parts.bus.send(messages)
+            raise Unavailable
+
+    commit(parts, "one", "two")
+    with pytest.raises(Unavailable):
+        send_unsent(parts.database, LosesTheAnswer())
+    assert send_unsent(parts.database, parts.bus) == 2
+    assert delivered(parts) == ["one", "two"]
+
+
+def test_only_rows_sent_long_ago_are_pruned(parts):
+    commit(parts, "old", "recent")
+    send_unsent(parts.database, parts.bus)
+    commit(parts, "unsent")
+    long_ago = now() - timedelta(days=30)
+    with parts.database.transaction() as transaction:
+        transaction.execute(sa.update(rows).values(created_at=long_ago))
+        transaction.execute(sa.update(rows).filter_by(message_id="old").values(sent_at=long_ago))
+    prune(parts.database)
+    with parts.database.reading() as connection:
+        assert set(connection.scalars(sa.select(rows.c.message_id))) == {"recent", "unsent"}
+
+
+@pytest.mark.production
+def test_a_transaction_that_commits_after_a_later_one_is_still_sent(parts):
+    with parts.database.transaction() as slow:
+        add(slow, "first")
+        commit(parts, "second")
+        assert send_unsent(parts.database, parts.bus) == 1
+    assert send_unsent(parts.database, parts.bus) == 1
+    assert delivered(parts) == ["second", "first"]
+
+
+@pytest.mark.production
+def test_a_second_relay_passes_over_the_rows_that_the_first_is_sending(parts):
+    class MeetsAnotherRelay:
+        def send(self, messages):
+            commit(parts, "later")
+            assert send_unsent(parts.database, parts.bus) == 1
+            parts.bus.send(messages)
+
+    commit(parts, "earlier")
+    send_unsent(parts.database, MeetsAnotherRelay())
+    assert delivered(parts) == ["later", "earlier"]

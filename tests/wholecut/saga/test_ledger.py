@@ -1,0 +1,140 @@
+"""The ledger's rules, one at a time. A lease of no length has always lapsed."""
+
+import uuid
+from dataclasses import replace
+
+import pytest
+import sqlalchemy as sa
+
+from wholecut.db.tables.outbox import outbox
+from wholecut.saga.envelope import decode
+from wholecut.saga.events import TranscodingFailed
+from wholecut.saga.failure import Failure, Poison
+from wholecut.saga.ledger import Fenced, Leased, Ledger
+from wholecut.saga.topology import TRANSCODER
+
+OUTCOME = TranscodingFailed(order_id="o", code="c", message="m")
+BUG = Failure("KeyError", "a traceback")
+
+
+@pytest.fixture
+def ledger(parts):
+    return Ledger(parts.database, TRANSCODER, lease_s=0, max_attempts=2)
+
+
+def claim(ledger, message_id="m", take_over=True):
+    return ledger.claim("o", message_id, uuid.uuid4().hex, take_over=take_over)
+
+
+def undo(ledger):
+    return ledger.begin_cleanup("o", "undo", uuid.uuid4().hex, undo=True)
+
+
+def emitted(ledger):
+    with ledger.database.reading() as connection:
+        return [decode(body) for body in connection.scalars(sa.select(outbox.c.body).order_by(outbox.c.id))]
+
+
+def test_a_live_lease_is_never_taken(ledger):
+    claim(replace(ledger, lease_s=3600))
+    with pytest.raises(Leased):
+        claim(ledger)
+
+
+def test_a_lapsed_lease_may_be_renewed_until_it_is_taken_over(ledger):
+    lease = claim(ledger)
+    with pytest.raises(Leased):
+        claim(ledger, take_over=False)
+    replace(ledger, lease_s=3600).renew(lease)
+    with pytest.raises(Leased):
+        claim(ledger)
+
+
+def test_repeating_a_claim_whose_answer_was_lost_starts_no_second_attempt(ledger):
+    assert ledger.claim("o", "m", "me", take_over=True) == ledger.claim("o", "m", "me", take_over=True)
+    assert len(emitted(ledger)) == 1
+
+
+@pytest.mark.parametrize("supersede", [claim, undo])
+def test_a_superseded_worker_can_commit_nothing(ledger, supersede):
+    stale = claim(ledger)
+    supersede(ledger)
+    before = emitted(ledger)
+    for write in (
+        ledger.check,
+        lambda lease: ledger.renew(lease, 0.5),
+        lambda lease: ledger.checkpoint(lease, "chunk", "x"),
+        lambda lease: ledger.finish(lease, OUTCOME),
+    ):
+        with pytest.raises(Fenced):
+            write(stale)
+    assert emitted(ledger) == before
+
+
+def test_a_step_has_one_outcome(ledger):
+    ledger.finish(lease := claim(ledger), OUTCOME)
+    with pytest.raises(Fenced):
+        ledger.finish(lease, OUTCOME)
+    assert claim(ledger, "a replay") is None
+    assert [event.name for event in emitted(ledger)] == ["TranscodingStarted", "TranscodingFailed"]
+
+
+def test_an_undo_that_comes_first_stops_the_work(ledger):
+    undo(ledger)
+    assert claim(ledger) is None
+
+
+def test_tidying_changes_no_state_and_emits_nothing(ledger):
+    lease = claim(ledger)
+    ledger.begin_cleanup("o", "tidy", "me", undo=False)
+    ledger.release_cleanup("o")
+    ledger.finish(lease, OUTCOME)
+    assert [event.name for event in emitted(ledger)] == ["TranscodingStarted", "TranscodingFailed"]
+
+
+def test_a_repeated_undo_confirms_with_the_same_event_id(ledger):
+    for _ in range(2):
+        undo(ledger)
+        ledger.finish_undo("o")
+    first, second = emitted(ledger)
+    assert (first.name, first.id) == ("TranscodingCompensated", second.id)
+
+
+def test_failures_and_lost_workers_use_up_the_attempts_until_a_replay(ledger):
+    claim(ledger)
+    ledger.release(lease := claim(ledger), BUG)
+    assert (lease.failures, emitted(ledger)[-1].after) == (1, "WorkerLost")
+    for _ in range(2):
+        with pytest.raises(Poison) as poison:
+            claim(ledger)
+        assert poison.value.args == BUG.args
+    replayed = claim(ledger, "a replay")
+    assert (replayed.fence, replayed.failures) == (3, 0)
+
+
+def test_a_failure_is_counted_once_however_often_it_is_reported(ledger):
+    lease = claim(ledger)
+    ledger.release(lease, BUG)
+    ledger.release(lease, BUG)
+    assert claim(ledger).failures == 1
+
+
+def test_a_release_counts_nothing_and_keeps_the_checkpoints(ledger):
+    for _ in range(5):
+        lease = claim(ledger)
+        ledger.checkpoint(lease, "chunk", "x")
+        ledger.release(lease)
+    lease = claim(ledger)
+    assert (lease.fence, lease.failures, lease.checkpoints) == (6, 0, {"chunk": "x"})
+
+
+def test_a_job_that_advances_outlives_any_number_of_evictions(ledger):
+    for chunk in range(10):
+        ledger.checkpoint(claim(ledger), str(chunk), "x")
+    assert len(claim(ledger).checkpoints) == 10
+
+
+def test_an_undo_that_is_killed_each_time_is_dead_lettered(ledger):
+    assert [undo(ledger), undo(ledger)] == [0, 1]
+    with pytest.raises(Poison, match="WorkerLost"):
+        undo(ledger)
