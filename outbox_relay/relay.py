@@ -1,7 +1,7 @@
 """Sends unsent rows, oldest first, and marks them once the broker has them."""
 
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from datetime import timedelta
 from time import monotonic
 from typing import Any
@@ -14,6 +14,7 @@ from wholecut.db.columns import now
 from wholecut.db.database import Database
 from wholecut.db.outbox import CHANNEL
 from wholecut.db.tables.outbox import UNSENT, outbox
+from wholecut.saga.envelope import traced
 from wholecut.saga.parts import Parts, running
 from wholecut.settings import Settings
 
@@ -58,8 +59,12 @@ def send_unsent(database: Database, bus: Bus) -> int:
 
 def _send(connection: sa.Connection, bus: Bus, rows: Sequence[sa.Row[Any]]) -> None:
     mark: dict[str, object]
+    messages = [Message(row.message_id, row.subject, row.session_id, row.body, row.target) for row in rows]
     try:
-        bus.send([Message(row.message_id, row.subject, row.session_id, row.body, row.target) for row in rows])
+        with ExitStack() as spans:
+            for message in messages:
+                spans.enter_context(traced(message, "send", "PRODUCER"))
+            bus.send(messages)
         mark = {"sent_at": now()}
     except Unsendable as refusal:
         if len(rows) > 1:

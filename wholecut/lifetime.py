@@ -10,6 +10,7 @@ import structlog
 import tenacity
 
 from wholecut.errors import Misconfigured, Unavailable
+from wholecut.tracing import flush_spans
 
 log = structlog.get_logger()
 T = TypeVar("T")
@@ -95,6 +96,7 @@ class Lifetime:
         self._stop.wait()
         with self._changed:
             self._changed.wait_for(lambda: not self._busy, GRACE_S)
+        flush_spans()
 
 
 def _log_outage(state: tenacity.RetryCallState) -> None:

@@ -88,11 +88,11 @@ def _obey(script, job, before_any_chunk=False):
 
 
 if __name__ == "__main__":
-    from wholecut.logs import configure_logging
     from wholecut.saga.topology import STEPS
     from wholecut.saga.worker import serve_step
     from wholecut.settings import load_settings
+    from wholecut.telemetry import configure_telemetry
 
     [served] = [step for step in STEPS if step.name == sys.argv[1]]
-    configure_logging(load_settings(), served.name)
+    configure_telemetry(load_settings(), served.name)
     serve_step(served, f"tests.support.fake_steps:{served.name}", load_settings())

@@ -37,13 +37,13 @@ def run(
     undo_only: Annotated[bool, typer.Option("--undo-only", help="For a step: roll back, but take no work.")] = False,
 ) -> None:
     """Run one service. It joins a running `up` that has the same settings."""
-    from wholecut.logs import configure_logging
     from wholecut.settings import load_settings
+    from wholecut.telemetry import configure_telemetry
 
     if undo_only and not service.is_step:
         raise Misconfigured(f"{service} has nothing to undo. Leave out --undo-only.")
     settings = load_settings()
-    configure_logging(settings, service)
+    configure_telemetry(settings, service)
     service.load()(settings, until_idle=until_idle, **({"undo_only": True} if undo_only else {}))
 
 

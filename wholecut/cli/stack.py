@@ -25,6 +25,7 @@ from wholecut.lifetime import GRACE_S
 from wholecut.logs import configure_logging
 from wholecut.scratch import scratch_folder
 from wholecut.settings import Settings
+from wholecut.telemetry import configure_telemetry
 
 log = structlog.get_logger()
 
@@ -94,9 +95,10 @@ class Stack:
         for number in STOP_SIGNALS:
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-        configure_logging(self._settings, service)
+        configure_telemetry(self._settings, service)
+        unmetered = {} if service is Service.INGEST_API else {"metrics_bind": None}  # there is one port
         try:
-            service.load()(self._settings)
+            service.load()(self._settings.model_copy(update=unmetered))
         except Misconfigured as error:
             print(f"error: {error}", file=sys.stderr)
             sys.exit(os.EX_CONFIG)

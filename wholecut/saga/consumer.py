@@ -12,7 +12,7 @@ from wholecut.build import BUILD
 from wholecut.bus.port import Delivery, LockLost, Message, Receiver, Subscription
 from wholecut.db.database import wake
 from wholecut.errors import Unavailable
-from wholecut.saga.envelope import Unreadable, decode
+from wholecut.saga.envelope import Unreadable, decode, traced
 from wholecut.saga.events import Event
 from wholecut.saga.failure import Failure, Poison, backoff_s
 from wholecut.saga.parts import Parts
@@ -59,7 +59,10 @@ class Consumer:
     def _verdict(self, message: Message) -> Poison | None:
         if message.subject not in self.subscription.subjects:
             return None  # a new Service Bus subscription lets everything in until its rule is made
-        with structlog.contextvars.bound_contextvars(order_id=message.session_id, subscription=self.subscription.name):
+        with (
+            structlog.contextvars.bound_contextvars(order_id=message.session_id, subscription=self.subscription.name),
+            traced(message, self.subscription.name, "CONSUMER"),
+        ):
             try:
                 event = decode(message.body)
                 if event.name != message.subject:

@@ -1,10 +1,13 @@
 """Events as CloudEvents 1.0 JSON, and their way out through the outbox."""
 
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, Literal
 
 import sqlalchemy as sa
-from pydantic import AwareDatetime, BaseModel, ValidationError
+from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
+from wholecut import tracing
+from wholecut.bus.port import Message
 from wholecut.db import outbox
 from wholecut.saga.events import Event
 from wholecut.saga.topology import EVENTS
@@ -23,6 +26,7 @@ class Envelope(BaseModel):
     """The order's id."""
     time: AwareDatetime
     datacontenttype: Literal["application/json"] = "application/json"
+    traceparent: str | None = Field(None, exclude_if=lambda value: value is None)
     data: dict[str, Any]
 
 
@@ -41,6 +45,7 @@ def encode(event: Event) -> bytes:
         type=type_of(type(event)),
         subject=event.order_id,
         time=event.time,
+        traceparent=tracing.traceparent(),
         data=event.model_dump(mode="json", exclude={"id", "time"}),
     )
     return envelope.model_dump_json().encode()
@@ -56,6 +61,17 @@ def decode(body: bytes) -> Event:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"])) or "body"
         raise Unreadable(f"The message is not a valid event ({field}: {first['msg']}).") from None
+
+
+def traced(message: Message, name: str, kind: Literal["PRODUCER", "CONSUMER"]) -> AbstractContextManager[None]:
+    """A span in the event's trace. A replay, which may come days later, starts a trace that links to it."""
+    if not tracing.is_tracing():
+        return nullcontext()
+    origin = None
+    with suppress(ValidationError):
+        origin = Envelope.model_validate_json(message.body).traceparent
+    parent, link = (None, origin) if message.target else (origin, None)
+    return tracing.span(f"{name} {message.subject}", kind, parent=parent, link=link, order_id=message.session_id)
 
 
 def emit(transaction: sa.Connection, event: Event) -> None:

@@ -95,14 +95,18 @@ class Progressed(StepEvent):
     progress: float
 
 
-class Completed(StepEvent):
+class Outcome(StepEvent):
+    took_s: float = Field(0, description="The length of the attempt that ended the step.")
+
+
+class Completed(Outcome):
     """The step's files are stored."""
 
     video: Video
     notes: list[Note] = Field([], description="From this step and those before it.")
 
 
-class Failed(StepEvent):
+class Failed(Outcome):
     """The step refused the order's input. It and the steps before it undo their work."""
 
     code: str

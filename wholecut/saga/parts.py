@@ -16,6 +16,7 @@ from wholecut.saga.topology import TOPIC
 from wholecut.settings import Settings
 from wholecut.storage import open_storage
 from wholecut.storage.port import Storage
+from wholecut.telemetry import serve_metrics
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ def running(settings: Settings) -> Iterator[Parts]:
     """Start a service's loops in the block. Leaving it waits until a signal or a crash has stopped them."""
     parts = open_parts(settings)
     parts.lifetime.stop_on_signals()
+    serve_metrics(settings)
     try:
         parts.lifetime.patiently(lambda: ensure_current(parts.database))
         parts.lifetime.patiently(parts.bus.check)

@@ -22,6 +22,7 @@ from wholecut.saga.ledger import Fenced, Lease, Leased, Ledger
 from wholecut.saga.parts import Parts
 from wholecut.scratch import scratch_folder
 from wholecut.storage.port import Placeholder
+from wholecut.tracing import span
 
 log = structlog.get_logger()
 
@@ -43,7 +44,8 @@ class StepRunner:
         while lease := self._claim(event.order_id, message_id):
             log.info("step_started", attempt=lease.fence)
             try:
-                outcome = Attempt(self, lease).run(event)
+                with span(f"{self.ledger.step.name} attempt", order_id=event.order_id, attempt=lease.fence):
+                    outcome = Attempt(self, lease).run(event)
                 lifetime.patiently(partial(self.ledger.finish, lease, outcome))
             except Fenced:
                 log.info("step_fenced", attempt=lease.fence)
@@ -98,11 +100,12 @@ class Attempt:
 
     def run(self, event: Event) -> Completed | Failed:
         prefix = f"{self._ledger.step.prefix(event.order_id)}{self._lease.fence}/"
+        began_at = monotonic()
         with scratch_folder(self._parts.settings.data_dir / "scratch") as scratch:
             try:
                 self._child.ensure_running()
                 self._child.send(Assignment(event, prefix, scratch, self._lease.checkpoints))
-                return self._supervise()
+                return self._supervise().model_copy(update={"took_s": round(monotonic() - began_at, 3)})
             except BaseException:
                 self._child.kill()
                 raise

@@ -36,6 +36,10 @@ class SeenEvents:
             if redis:
                 redis.set(_key(subscription, event_id), 1, ex=REMEMBER_S)
 
+    def check(self) -> None:
+        if self._redis:
+            self._redis.ping()
+
     @contextmanager
     def _if_up(self) -> Iterator["Redis | None"]:
         if not self._redis or monotonic() < self._skip_until:
