@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from wholecut.cli import demo, gateway, orders, process, serve
+from wholecut.cli import audit, demo, dlq, gateway, ops, orders, process, serve
 from wholecut.errors import Misconfigured, Refused, Unavailable
 
 app = typer.Typer(
@@ -14,9 +14,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, process.process, serve.up, serve.run, serve.token, serve.migrate, gateway.gateway_files):
+for command in (
+    demo.demo,
+    process.process,
+    serve.up,
+    serve.run,
+    serve.token,
+    serve.migrate,
+    audit.audit,
+    gateway.gateway_files,
+):
     app.command()(command)
 app.add_typer(orders.app, name="orders")
+app.add_typer(dlq.app, name="dlq")
+app.add_typer(ops.app, name="ops")
 
 
 def main() -> None:

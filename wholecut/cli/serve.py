@@ -1,11 +1,14 @@
 """Commands that run or prepare the system."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from wholecut.cli.catalogue import Service
 from wholecut.errors import Misconfigured
+
+if TYPE_CHECKING:
+    from wholecut.settings import Settings
 
 
 def up(
@@ -27,8 +30,18 @@ def up(
         lifetime.stop_on_signals()
         if stack.url:
             typer.echo(f"Wholecut is at {stack.url}. `wholecut token` prints a token. Ctrl-C stops it.")
+            typer.echo(f"Console: {_console_link(settings, stack.url)}")
         while not lifetime.stopping:
             stack.tend(wait_s=0.5)
+
+
+def _console_link(settings: "Settings", url: str) -> str:
+    """It signs in if the development key is trusted. A fragment reaches no server and no log."""
+    from wholecut.keys import development_token
+
+    if settings.jwt_public_key or settings.jwks_url:
+        return f"{url}/console"
+    return f"{url}/console#token={development_token(settings, 'developer', ['orders', 'ops'], 24 * 3600)}"
 
 
 def run(
