@@ -1,0 +1,20 @@
+"""How many processors this process may keep busy."""
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+
+QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
+"""A quota and its period, as cgroup v2 and v1 give them."""
+
+
+def usable_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """A container sees all of its host's cores, and is throttled if it runs a thread on each."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for names in QUOTA_FILES:
+        with suppress(OSError, ValueError):  # no limit is "max" in v2, and -1 in v1
+            quota, period = (int(word) for name in names for word in (cgroup / name).read_text().split())
+            if quota > 0:
+                return min(cpus, math.ceil(quota / period))
+    return cpus
