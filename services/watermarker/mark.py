@@ -1,52 +1,71 @@
-"""Draws a watermark once, and blends it into each frame."""
+"""Lays out the watermark: the image, the text under it, and their place in the frame."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
-import av
-import numpy as np
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image
 
-from wholecut.errors import Refused
-from wholecut.media.images import open_image
+from services.watermarker.fonts import fonts
+from services.watermarker.lettering import draw_text
+from services.watermarker.logo import load_logo
 from wholecut.recipe import Watermark
 
-RGB_TO_BT709 = np.array([[0.1826, 0.6142, 0.0620], [-0.1006, -0.3386, 0.4392], [0.4392, -0.3989, -0.0403]])
+GAP = 0.04
+"""Between image and text, as a fraction of the mark's width."""
+CAPTION_HEIGHT = 0.25
+"""The most that a line of text under an image may take, likewise. A short word would otherwise dwarf the image."""
 
 
-def draw(options: Watermark, image: Path | None) -> Image.Image:
-    if image:
-        try:
-            return ImageOps.exif_transpose(open_image(image)).convert("RGBA")
-        except OSError:
-            raise Refused("watermark_unreadable", "The watermark image is damaged or cut short.") from None
-    text, font = options.text or "", ImageFont.load_default(120)
-    box = ImageDraw.Draw(Image.new("L", (1, 1))).textbbox((0, 0), text, font, stroke_width=4)
-    mark = Image.new("RGBA", (int(box[2] - box[0]), int(box[3] - box[1])))
-    ImageDraw.Draw(mark).text((-box[0], -box[1]), text, "white", font, stroke_width=4, stroke_fill="black")
-    return mark
+@dataclass(frozen=True)
+class Mark:
+    """An RGBA image with its alpha premultiplied, and its top left corner in the frame."""
+
+    image: Image.Image
+    x: int
+    y: int
 
 
-class Overlay:
-    def __init__(self, mark: Image.Image, options: Watermark, width: int, height: int) -> None:
-        margin = min(round(options.margin * width), height // 4)
-        scale = min(options.width * width / mark.width, (height - 2 * margin) / mark.height)
-        w, h = (max(2, int(side * scale) // 2 * 2) for side in mark.size)
-        self._x = _place(options.position, "left", "right", width - w, margin)
-        self._y = _place(options.position, "top", "bottom", height - h, margin)
-        rgba = np.asarray(mark.resize((w, h), Image.Resampling.LANCZOS), np.float32)
-        alpha = rgba[..., 3:] / 255 * options.opacity
-        full = np.dstack([(rgba[..., :3] @ RGB_TO_BT709.T + (16, 128, 128)) * alpha + 0.5, 1 - alpha])
-        half = full.reshape(h // 2, 2, w // 2, 2, 4).mean((1, 3))
-        self._layers = [(full[..., 0], full[..., 3]), (half[..., 1], half[..., 3]), (half[..., 2], half[..., 3])]
+def make_mark(options: Watermark, image: Path | None, font_dir: Path | None, width: int, height: int) -> Mark | None:
+    """None if there is nothing to draw. A mark that would leave the frame is made smaller."""
+    across = _alignment(options.position, "left", "right")
+    down = _alignment(options.position, "top", "bottom")
+    margin_x = round(options.margin * width)
+    margin_y = min(margin_x, round(0.4 * height))
+    room_x = width if across == 0.5 else width - margin_x
+    room_y = height - 2 * margin_y
+    room = (max(1, min(round(options.width * width), room_x)), max(1, room_y))
 
-    def blend(self, frame: av.VideoFrame) -> None:
-        frame.make_writable()  # the decoder may still predict from it
-        for plane, (colour, clear), step in zip(frame.planes, self._layers, (1, 2, 2), strict=True):
-            pixels = np.asarray(plane, np.uint8).reshape(plane.height, plane.line_size)
-            area = pixels[self._y // step :, self._x // step :][: clear.shape[0], : clear.shape[1]]
-            area[:] = area * clear + colour
+    parts = [_fitted(load_logo(image), room)] if image else []
+    if options.text:
+        caption_height = round(CAPTION_HEIGHT * room[0] * len(options.text.splitlines()))
+        text_room = (room[0], max(1, min(caption_height, room[1]))) if image else room
+        parts.append(_fitted(draw_text(options.text, fonts(font_dir), text_room, across), text_room))
+    if not parts:
+        return None
+    mark = _stacked(parts, round(GAP * room[0]), across)
+    if mark.height > room[1]:
+        mark = _fitted(mark, room)
+    x = margin_x + (width - 2 * margin_x - mark.width) * across
+    y = margin_y + (height - 2 * margin_y - mark.height) * down
+    return Mark(mark, round(x), round(y))
 
 
-def _place(position: str, near: str, far: str, room: int, margin: int) -> int:
-    offset = margin if near in position else room - margin if far in position else room // 2
-    return min(max(offset, 0), room) // 2 * 2
+def _alignment(position: str, near: str, far: str) -> float:
+    return 0 if near in position else 1 if far in position else 0.5
+
+
+def _fitted(image: Image.Image, room: tuple[int, int]) -> Image.Image:
+    scale = min(room[0] / image.width, room[1] / image.height)
+    size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
+    premultiplied = image if image.mode == "RGBa" else image.convert("RGBa")
+    return premultiplied.resize(size, Image.Resampling.BICUBIC, reducing_gap=3)
+
+
+def _stacked(parts: list[Image.Image], gap: int, align: float) -> Image.Image:
+    width = max(part.width for part in parts)
+    stack = Image.new("RGBa", (width, sum(part.height + gap for part in parts) - gap))
+    top = 0
+    for part in parts:
+        stack.paste(part, (round((width - part.width) * align), top))
+        top += part.height + gap
+    return stack

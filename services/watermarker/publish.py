@@ -1,54 +1,73 @@
 """The watermarker's work."""
 
+from collections.abc import Callable
+from functools import partial
+
 import av
 
-from services.watermarker.mark import Overlay, draw
-from wholecut.media.mezzanine import TIME_BASE, Mezzanine, decode
+from services.watermarker import x264
+from services.watermarker.ladder import ladder
+from services.watermarker.mark import make_mark
+from services.watermarker.overlay import Overlay
+from services.watermarker.packaging import Packaged, package_hls, package_mp4
+from services.watermarker.picture import Picture
+from services.watermarker.redaction import Redactor
+from services.watermarker.rendering import Rendered, Renderer
+from services.watermarker.sound import Sound
+from services.watermarker.timing import decode_lead
+from wholecut.media.mezzanine import TIME_BASE, Mezzanine
 from wholecut.recipe import Watermark
-from wholecut.saga.events import AnalysisCompleted, WatermarkingCompleted
+from wholecut.saga.events import AnalysisCompleted, Brief, WatermarkingCompleted
 from wholecut.saga.job import Job
+
+RENDERING_SHARE = 0.95
+"""Of the step's progress. The rest is packaging."""
 
 
 def publish(analyzed: AnalysisCompleted, job: Job) -> WatermarkingCompleted:
-    mezzanine = job.load(analyzed.mezzanine_key, Mezzanine)
-    options, image_key = analyzed.brief.recipe.watermark or Watermark(), analyzed.brief.watermark_key
-    overlay = None
-    if image_key or options.text:
-        mark = draw(options, job.fetch(image_key) if image_key else None)
-        overlay = Overlay(mark, options, mezzanine.width, mezzanine.height)
+    mezzanine, recipe = job.load(analyzed.mezzanine_key, Mezzanine), analyzed.brief.recipe
+    rungs = ladder(mezzanine.width, mezzanine.height)[: None if recipe.hls else 1]
+    redactor = Redactor(analyzed, job) if recipe.redact_faces else None
+    painters: list[Callable[[av.VideoFrame], None]] = [redactor.cover] if redactor else []
+    if overlay := _overlay(analyzed.brief, mezzanine, job):
+        painters.append(overlay.blend)
 
-    mp4, poster = job.scratch / "video.mp4", job.scratch / "poster.jpg"
-    with av.open(mp4, "w", options={"movflags": "+faststart"}) as output:
-        video = output.add_stream("libx264", mezzanine.frame_rate, {"preset": "faster", "crf": "24"})
-        video.width, video.height, video.thread_type = mezzanine.width, mezzanine.height, "FRAME"
-        video.time_base = video.codec_context.time_base = TIME_BASE
-        video.codec_context.colorspace = video.codec_context.color_primaries = video.codec_context.color_trc = 1
-        if mezzanine.audio_key:
-            with av.open(job.fetch(mezzanine.audio_key)) as sound:
-                audio = output.add_stream_from_template(sound.streams.audio[0])
-                for packet in sound.demux():
-                    if packet.size:
-                        packet.stream = audio
-                        output.mux(packet)
-        for chunk in mezzanine.chunks:
-            for frame in decode(job.fetch(chunk.key), chunk):
-                assert frame.pts is not None
-                if overlay:
-                    overlay.blend(frame)
-                if frame.pts == 0:
-                    frame.to_image().save(poster, quality=88)  # type: ignore[no-untyped-call]
-                frame.pict_type = av.video.frame.PictureType.NONE
-                output.mux(video.encode(frame))
-                job.progress(frame.pts / mezzanine.end)
-        output.mux(video.encode())
+    def on_frame(pts: int) -> None:
+        job.progress(RENDERING_SHARE * pts / mezzanine.end)
 
+    def on_seconds(seconds: float) -> None:
+        job.progress(RENDERING_SHARE + (1 - RENDERING_SHARE) * seconds / length_s)
+
+    renderer = Renderer(job, mezzanine, rungs, painters, recipe.hls, on_frame)
+    encoder = x264.fingerprint()
+    chunks = [
+        job.checkpoint(f"{encoder}-{number}", Rendered, partial(renderer.render, number))
+        for number in range(len(mezzanine.chunks))
+    ]
+
+    end_s, lead = mezzanine.end * TIME_BASE, decode_lead(mezzanine)
+    length_s = float(end_s)
+    pictures = {
+        rung: Picture(job, [chunk.pieces[rung.name] for chunk in chunks], mezzanine.frames, lead, end_s)
+        for rung in rungs
+    }
+    sound = Sound.measure(job.fetch(mezzanine.audio_key)) if mezzanine.audio_key else None
+    mp4 = partial(package_mp4, job, pictures[rungs[0]], sound, on_seconds)
+    outputs = job.checkpoint(f"{encoder}-mp4", Packaged, mp4).outputs
+    if recipe.hls:
+        outputs |= package_hls(job, pictures, sound, on_seconds).outputs
+
+    outputs["poster"] = max(chunks, key=lambda chunk: chunk.poster_score).poster_key
+    outputs["analysis"] = job.store("analysis/analysis.json", job.fetch(analyzed.analysis_key))
+    if redactor and (sheet := redactor.contact_sheet()):
+        outputs["faces"] = job.store("faces/faces.jpg", sheet)
     return WatermarkingCompleted(
-        order_id=analyzed.order_id,
-        video=analyzed.video,
-        notes=analyzed.notes,
-        outputs={
-            "mp4": job.store("mp4/video.mp4", mp4),
-            "poster": job.store("poster/poster.jpg", poster),
-            "analysis": job.store("analysis/analysis.json", job.fetch(analyzed.analysis_key)),
-        },
+        order_id=analyzed.order_id, video=analyzed.video, notes=analyzed.notes, outputs=outputs
     )
+
+
+def _overlay(brief: Brief, mezzanine: Mezzanine, job: Job) -> Overlay | None:
+    options = brief.recipe.watermark or Watermark()
+    image = job.fetch(brief.watermark_key) if brief.watermark_key else None
+    mark = make_mark(options, image, job.settings.font_dir, mezzanine.width, mezzanine.height)
+    return Overlay(mark, options.opacity) if mark else None

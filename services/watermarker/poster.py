@@ -1,0 +1,41 @@
+"""Chooses the poster: of frames spread through the video, the one with the richest range of tones."""
+
+from pathlib import Path
+
+import av
+import numpy as np
+from PIL import Image
+
+CANDIDATES = 16
+SAMPLES_ACROSS = 128
+JPEG_QUALITY = 88
+
+
+class PosterPicker:
+    """Sees every frame of one chunk."""
+
+    def __init__(self, frames: int) -> None:
+        self._candidates = {int((n + 0.5) * frames / CANDIDATES) for n in range(CANDIDATES)}
+        self._best: av.VideoFrame | None = None
+        self.score = -1.0
+
+    def consider(self, index: int, frame: av.VideoFrame) -> None:
+        if index in self._candidates and (score := _entropy(frame)) > self.score:
+            self._best, self.score = frame, score
+
+    def save(self, path: Path) -> Path:
+        assert self._best
+        as_image(self._best, self._best.width, self._best.height).save(path, quality=JPEG_QUALITY)
+        return path
+
+
+def as_image(frame: av.VideoFrame, width: int, height: int) -> Image.Image:
+    rgb = frame.to_ndarray(format="rgb24", src_colorspace="ITU709", src_color_range="MPEG")
+    return Image.fromarray(rgb).resize((width, height), Image.Resampling.BICUBIC, reducing_gap=2)
+
+
+def _entropy(frame: av.VideoFrame) -> float:
+    """Low for black, for a fade and for a title card."""
+    plane, step = frame.planes[0], max(1, frame.width // SAMPLES_ACROSS)
+    luma = np.asarray(plane, np.uint8).reshape(plane.height, plane.line_size)[::step, : plane.width : step]
+    return Image.fromarray(luma // 4).entropy()

@@ -1,0 +1,120 @@
+"""Renders one chunk: decodes it once, covers faces, adds the mark and feeds every rung's encoder."""
+
+import hashlib
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+from av.video.frame import PictureType
+from av.video.reformatter import VideoReformatter
+from pydantic import BaseModel
+
+from services.watermarker import x264
+from services.watermarker.ladder import Rung
+from services.watermarker.poster import PosterPicker
+from services.watermarker.timing import segment_of
+from wholecut.media.mezzanine import Chunk, Mezzanine, decode
+from wholecut.saga.job import Job
+
+FRAMES_AHEAD = 4
+
+
+class Piece(BaseModel):
+    """One chunk at one size. Its format, NUT, keeps the exact spacing of frames but not their start."""
+
+    key: str
+    start: int
+    sha256: str
+
+
+class Rendered(BaseModel):
+    pieces: dict[str, Piece]
+    """By the name of their rung."""
+    poster_key: str
+    poster_score: float
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@dataclass(frozen=True)
+class Renderer:
+    job: Job
+    mezzanine: Mezzanine
+    rungs: Sequence[Rung]
+    painters: Sequence[Callable[[av.VideoFrame], None]]
+    """Each changes a frame in place, in this order."""
+    segmented: bool
+    on_frame: Callable[[int], None]
+
+    def render(self, number: int) -> Rendered:
+        chunk, job = self.mezzanine.chunks[number], self.job
+        source, poster = job.fetch(chunk.key), PosterPicker(chunk.frames)
+        paths = {rung: job.scratch / f"{rung.name}.nut" for rung in self.rungs}
+        with closing(_read_ahead(self._frames(source, chunk, poster))) as frames:
+            self._encode(frames, paths)
+        source.unlink()
+
+        pieces = {
+            rung.name: Piece(
+                start=chunk.start, sha256=digest(path), key=job.store(f"pieces/{number}-{path.name}", path)
+            )
+            for rung, path in paths.items()
+        }
+        # In a folder of its own, so that the best of them is published where it lies.
+        poster_key = job.store(f"poster-{number}/poster.jpg", poster.save(job.scratch / "poster.jpg"))
+        return Rendered(pieces=pieces, poster_key=poster_key, poster_score=poster.score)
+
+    def _frames(self, source: Path, chunk: Chunk, poster: PosterPicker) -> Iterator[list[av.VideoFrame]]:
+        """Each finished frame, at every rung's size."""
+        scalers = {rung: VideoReformatter() for rung in self.rungs[1:]}
+        segment = None
+        for index, frame in enumerate(decode(source, chunk)):
+            assert frame.pts is not None
+            for paint in self.painters:
+                paint(frame)
+            poster.consider(index, frame)
+
+            before, segment = segment, segment_of(frame.pts, chunk)
+            if self.segmented and segment != before:
+                frame.pict_type = PictureType.I
+            elif index == chunk.frames - 2:
+                # The last frame is then the last decoded too, which is the only way an MP4 can give its duration.
+                frame.pict_type = PictureType.P
+            else:
+                frame.pict_type = PictureType.NONE
+
+            sizes = [frame]
+            for rung, scaler in scalers.items():
+                sizes.append(scaler.reformat(sizes[-1], rung.width, rung.height, interpolation="BICUBIC", threads=1))
+                sizes[-1].pict_type = frame.pict_type
+            yield sizes
+            self.on_frame(frame.pts)
+
+    def _encode(self, frames: Iterator[list[av.VideoFrame]], paths: dict[Rung, Path]) -> None:
+        with ExitStack() as stack:
+            outputs = [stack.enter_context(av.open(path, "w")) for path in paths.values()]
+            streams = [
+                x264.add_encoder(output, rung, self.rungs[0], self.mezzanine.frame_rate, aligned=self.segmented)
+                for output, rung in zip(outputs, paths, strict=True)
+            ]
+            for sizes in frames:
+                for output, stream, frame in zip(outputs, streams, sizes, strict=True):
+                    output.mux(stream.encode(frame))
+            for output, stream in zip(outputs, streams, strict=True):
+                output.mux(stream.encode())
+
+
+def _read_ahead(frames: Iterator[list[av.VideoFrame]]) -> Generator[list[av.VideoFrame], None, None]:
+    """Prepares the next few in a thread, so that the encoder never waits for one."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = deque(thread.submit(next, frames, None) for _ in range(FRAMES_AHEAD))
+        while sizes := coming.popleft().result():
+            coming.append(thread.submit(next, frames, None))
+            yield sizes

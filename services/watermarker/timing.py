@@ -1,0 +1,40 @@
+"""When frames are keyframes, and when they are decoded. Times are in the mezzanine's ticks."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+from wholecut.media.mezzanine import TIME_BASE, Chunk, Mezzanine
+
+SECOND = int(1 / TIME_BASE)
+SEGMENT_S = 4
+REORDERED_FRAMES = 2
+
+
+def segment_of(pts: int, chunk: Chunk) -> int:
+    """Each chunk is cut into equal HLS segments, as near to `SEGMENT_S` long as can be."""
+    length = chunk.end - chunk.start
+    return (pts - chunk.start) * max(1, round(length / (SEGMENT_S * SECOND))) // length
+
+
+def decode_lead(mezzanine: Mezzanine) -> int:
+    """How far decoding runs ahead of display, to leave time for B-frames."""
+    return min(math.ceil(REORDERED_FRAMES * mezzanine.end / mezzanine.frames), SECOND)
+
+
+def decode_times(shown_at: Sequence[int], lead: int) -> list[int]:
+    """For a closed group of pictures, given in decoding order.
+
+    The encoder's own times would overlap at a join wherever frames are unevenly spaced. These put every keyframe
+    exactly `lead` ahead, so groups follow each other whoever encoded them, and take as long to decode as to show.
+    """
+    times = [min(slot - lead, pts) for slot, pts in zip(sorted(shown_at), shown_at, strict=True)]
+    for index in reversed(range(len(times) - 1)):
+        times[index] = min(times[index], times[index + 1] - 1)
+    return times
+
+
+def durations(shown_at: Sequence[int], end: int) -> list[int]:
+    """How long each frame stays up: until the next one, or `end`."""
+    following = dict(pairwise([*sorted(shown_at), end]))
+    return [following[pts] - pts for pts in shown_at]
