@@ -1,45 +1,55 @@
 """The transcoder's work."""
 
-from services.transcoder.ffmpeg import run_ffmpeg
-from services.transcoder.probe import INPUT_OPTIONS, probe
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from services.transcoder.container import declared_sizes, refuse_if_oversized
+from services.transcoder.copying import NotCopyable, copy_video
+from services.transcoder.encoding import encode_video
+from services.transcoder.plan import Plan, make_plan
+from services.transcoder.scan import scan
+from services.transcoder.sound import make_sound
 from services.transcoder.source import fetch_source
-from wholecut.media.mezzanine import TIME_BASE, Chunk, Mezzanine
+from wholecut.media.decoding import DAMAGED_NOTE
+from wholecut.media.mezzanine import Chunk, Mezzanine, seconds
 from wholecut.saga.events import Note, OrderCreated, TranscodingCompleted, Video
 from wholecut.saga.job import Job
 
+DAMAGED_SOUND = Note(code="damaged_audio", message="Some of the sound is damaged, and was replaced by silence.")
+
 
 def transcode(order: OrderCreated, job: Job) -> TranscodingCompleted:
+    def stage(start: float, end: float) -> Callable[[float], None]:
+        return lambda fraction: job.progress(start + fraction * (end - start))
+
     path = fetch_source(order.brief, job)
-    source = probe(path)
-    scale = min(1, order.brief.recipe.max_resolution / min(source.width, source.height))
-    width, height = (max(2, round(side * scale / 2) * 2) for side in (source.width, source.height))
-    video, audio = job.scratch / "video.mp4", job.scratch / "audio.m4a"
+    source = scan(path, job.settings.max_duration_s, stage(0, 0.1))
+    if not any(movie.form for movie in source.movies):
+        for size in declared_sizes(path):
+            refuse_if_oversized(*size)
+    plan = make_plan(source, order.brief.recipe, job.settings)
 
-    arguments = [word for name, value in INPUT_OPTIONS.items() for word in (f"-{name}", value)]
-    arguments += ["-copyts", "-i", str(path), "-map", f"0:{source.video_index}", "-map_metadata", "-1"]
-    if source.plain_h264 and (width, height) == (source.width, source.height):
-        arguments += ["-c:v", "copy"]
-    else:
-        arguments += ["-vf", f"scale={width}:{height}:out_color_matrix=bt709:out_range=tv,format=yuv420p,setsar=1"]
-        arguments += ["-fps_mode", "passthrough", "-c:v", "libx264", "-preset", "ultrafast", "-crf", "12"]
-    arguments += ["-output_ts_offset", str(-source.start_s), str(video)]
-    if source.audio_index is not None:
-        in_sync = f"asetpts=PTS-{source.start_s}/TB,aresample=async=1:first_pts=0,aformat=channel_layouts=mono|stereo"
-        arguments += ["-map", f"0:{source.audio_index}", "-map_metadata", "-1", "-af", in_sync, str(audio)]
-    run_ffmpeg(arguments, lambda seconds: job.progress(seconds / source.duration_s))
+    chunks, damaged = _make_video(path, plan, job, stage(0.1, 0.9))
+    audio_key, damaged_sound = None, False
+    if plan.sound and plan.timeline.audio:
+        audio_key, damaged_sound = make_sound(path, plan.sound, plan.timeline.audio, job, stage(0.9, 1))
 
-    end = round(source.duration_s / TIME_BASE)
-    mezzanine = Mezzanine(
-        width=width,
-        height=height,
-        chunks=[Chunk(key=job.store(video.name, video), start=0, end=end, frames=source.frames)],
-        audio_key=job.store(audio.name, audio) if audio.exists() else None,
-    )
-    downscaled = Note(code="downscaled", message=f"Scaled from {source.width}x{source.height} to {width}x{height}.")
+    width, height = plan.look.size
+    mezzanine = Mezzanine(width=width, height=height, chunks=chunks, audio_key=audio_key)
     return TranscodingCompleted(
         order_id=order.order_id,
         brief=order.brief,
         mezzanine_key=job.save("mezzanine.json", mezzanine),
-        video=Video(width=width, height=height, duration_s=round(source.duration_s, 3)),
-        notes=[downscaled] if scale < 1 else [],
+        video=Video(width=width, height=height, duration_s=round(seconds(mezzanine.end), 3)),
+        notes=plan.notes + [Note(**DAMAGED_NOTE)] * damaged + [DAMAGED_SOUND] * damaged_sound,
     )
+
+
+def _make_video(path: Path, plan: Plan, job: Job, progress: Callable[[float], None]) -> tuple[list[Chunk], bool]:
+    """The chunks, and whether any frame was found damaged."""
+    if plan.cuts:
+        with suppress(NotCopyable):
+            return copy_video(path, plan, plan.cuts, job, progress), False
+    encoded = encode_video(path, plan, job, progress)
+    return [each.chunk for each in encoded], any(each.damaged for each in encoded)

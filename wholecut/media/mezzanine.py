@@ -1,26 +1,44 @@
 """The mezzanine: any upload, made into the one kind of video that the later steps read.
 
-It is H.264, upright, progressive, with even sides and square pixels, in limited-range 8-bit 4:2:0 BT.709.
-Its timeline is the published video's, in ticks of `TIME_BASE`. Sound, if any, is AAC and starts at zero.
+Read it with `decode`. Its frames are upright and progressive, of the published size, with even sides and square
+pixels, in limited-range 8-bit 4:2:0 BT.709. Its timeline is the published video's, in ticks of `TIME_BASE`: the
+first frame is at zero, times rise strictly, and each frame lasts until the next or until `Mezzanine.end`.
+
+Sound, if any, is one track of mono or stereo AAC-LC in an MP4. It starts at zero (packets before that only prime the
+decoder), has no gaps, and ends within a tenth of a second after the picture, or earlier.
 """
 
-from collections.abc import Iterator
+import heapq
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 from pydantic import BaseModel
+
+from wholecut.errors import Refused
+from wholecut.media.decoding import Damage, decode_packets, decoder_for, in_time_order, refuse_if_ruined
+from wholecut.media.picture import BT709, Look, conform, tag
 
 TIME_BASE = Fraction(1, 90_000)
 
 
 class Chunk(BaseModel):
-    """A video-only MP4 that decodes by itself. The first starts at zero, and each where the last one ends."""
+    """A video-only file that decodes by itself. The first starts at zero, and each where the last one ends.
+
+    It may hold the source's own packets, which spares an encode. Then it can hold frames outside its span, which
+    others refer to, and `look` says what `decode` has left to do to the picture.
+    """
 
     key: str
     start: int
     end: int
     frames: int
+    lead: int = 0
+    """How long before `start` the file's first packet is timed."""
+    reorder_depth: int = 0
+    look: Look | None = None
 
 
 class Mezzanine(BaseModel):
@@ -40,23 +58,78 @@ class Mezzanine(BaseModel):
     @property
     def frame_rate(self) -> Fraction:
         """The mean: frames need not be evenly spaced."""
-        return (self.frames / (self.end * TIME_BASE)).limit_denominator(1001)
+        mean = self.frames / (self.end * TIME_BASE)
+        return mean.limit_denominator(1001) or mean
 
 
 def seconds(ticks: int) -> float:
     return float(ticks * TIME_BASE)
 
 
-def decode(path: Path, chunk: Chunk) -> Iterator[av.VideoFrame]:
-    """The chunk's frames in order, with `pts` on the mezzanine's timeline."""
-    with av.open(path) as container:
+def decode(path: Path, chunk: Chunk, damage: Damage | None = None) -> Iterator[av.VideoFrame]:
+    """Exactly `chunk.frames` frames, in order, with `pts` on the mezzanine's timeline.
+
+    Copied packets are first decoded here, so this is where damage shows. A frame that is lost is replaced by its
+    neighbour and counted in `damage`; a chunk that is mostly lost is `Refused`.
+    Call `make_writable` on a frame before drawing on it: the decoder may still refer to it.
+    """
+    due: list[int] = []
+    harm = Damage()
+    # The chunk's header is ours and complete, so there is no need to probe by decoding.
+    with av.open(path, options={"probesize": "32", "fpsprobesize": "0"}) as container:
         stream = container.streams.video[0]
-        stream.thread_type = "AUTO"
-        first = None
-        for frame in container.decode(stream):
-            assert frame.pts is not None
-            assert stream.time_base is not None
-            first = frame.pts if first is None else first
-            frame.pts = chunk.start + round((frame.pts - first) * stream.time_base / TIME_BASE)
+        look = chunk.look or Look(size=(stream.width, stream.height), matrix=BT709)
+        packets = _on_timeline(container.demux(stream), chunk, due)
+        decoded = decode_packets(decoder_for(stream, chunk.reorder_depth), packets, Damage())
+        shown = in_time_order(each for each in decoded if each[0].pts in due)
+        for frame in _one_for_each(due, conform(shown, look), harm):
             frame.time_base = TIME_BASE
+            refuse_if_ruined(harm.frames, chunk.frames, seconds(chunk.start))
             yield frame
+    if due:
+        at = seconds(chunk.start)
+        raise Refused("damaged", f"No frame from {at:.0f} s on can be decoded. Export or copy the file again.")
+    if damage:
+        damage.frames += harm.frames
+
+
+def _on_timeline(packets: Iterable["av.Packet[Any]"], chunk: Chunk, due: list[int]) -> Iterator["av.Packet[Any]"]:
+    """Retimes the packets, and pushes onto the heap `due` the time of each that is to be shown."""
+    first = None
+    for packet in packets:
+        if packet.size and packet.pts is not None:
+            first = packet.pts if first is None else first
+            packet.pts = time = chunk.start - chunk.lead + round((packet.pts - first) * packet.time_base / TIME_BASE)
+            if chunk.start <= time < chunk.end:
+                heapq.heappush(due, time)
+            yield packet
+
+
+def _one_for_each(due: list[int], frames: Iterable[av.VideoFrame], damage: Damage) -> Iterator[av.VideoFrame]:
+    """A frame for each time that falls due. One is held back, to be copied before its reader can draw on it."""
+    held = None
+    for frame in frames:
+        if frame.pts in due:
+            lost = []
+            while (time := heapq.heappop(due)) != frame.pts:
+                lost.append(time)
+            damage.frames += len(lost) + frame.is_corrupt
+            yield from _with_repeats(held, lost) if held else (_copy(frame, time) for time in lost)
+            held = frame
+    if held:
+        lost, due[:] = sorted(due), []
+        damage.frames += len(lost)
+        yield from _with_repeats(held, lost)
+
+
+def _with_repeats(frame: av.VideoFrame, times: list[int]) -> Iterator[av.VideoFrame]:
+    untouched = _copy(frame, 0) if times else frame
+    yield frame
+    yield from (_copy(untouched, time) for time in times)
+
+
+def _copy(frame: av.VideoFrame, pts: int) -> av.VideoFrame:
+    copy = av.VideoFrame.from_ndarray(frame.to_ndarray().copy(), format="yuv420p")
+    copy.pts = pts
+    tag(copy)
+    return copy

@@ -1,0 +1,96 @@
+"""Opens an upload, and nothing but the upload."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import av
+from av.container import InputContainer
+
+from wholecut.errors import Refused
+from wholecut.media.decoding import MAX_FRAME, MAX_PIXELS
+
+# Formats that hold their own media. A playlist or concat script would have FFmpeg open what it names.
+CONTAINERS = "mov,matroska,mpegts,mpeg,avi,flv,live_flv,asf,ogg,mxf,dv,nut,rm,wtv,dhav,gif,apng,ivf,yuv4mpegpipe"
+RAW_STREAMS = "h264,hevc,vvc,obu,av1,m4v,mpegvideo,h263,vc1"
+SOUND_ONLY = "mp3,wav,w64,flac,aac,ac3,eac3,aiff,caf,amr"  # read only to say what they are
+OPTIONS = {
+    "format_whitelist": f"{CONTAINERS},{RAW_STREAMS},{SOUND_ONLY}",
+    "protocol_whitelist": "file",
+    "max_pixels": str(MAX_PIXELS),
+}
+
+STILL_IMAGE = ("still_image", "The file is a still image. Send a video.")
+SIGNATURES = {
+    rb"\Z": ("empty_file", "The file is empty. Upload it again."),
+    rb"(\xef\xbb\xbf)?\s*(#EXTM3U|ffconcat|file |<\?xml.*<MPD|<MPD)": (
+        "playlist",
+        "The file is a playlist that names other files. Send the video itself, as one file.",
+    ),
+    rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0|....ftyp(heic|heix|mif1|avif)": STILL_IMAGE,
+    rb"....(ftyp|mdat|wide|moov)": (
+        "truncated",
+        "The file's index is missing or broken: the recording or the copy was cut short. Send the whole file.",
+    ),
+}
+
+
+def open_source(path: Path, **options: str) -> InputContainer:
+    try:
+        return av.open(path, options=OPTIONS | options, metadata_errors="replace")
+    except av.error.MemoryError:
+        raise
+    except av.FFmpegError:
+        with path.open("rb") as file:
+            head = file.read(1024)
+    known = (cause for signature, cause in SIGNATURES.items() if re.match(signature, head, re.DOTALL))
+    raise Refused(*next(known, ("not_a_video", "The file is not a video in a format that Wholecut reads.")))
+
+
+def read_packets(container: InputContainer, index: int | None = None) -> Iterator["av.Packet[Any]"]:
+    """The packets of one stream or of all, as far as the file can be read. Every pass sees the same ones."""
+    streams = [stream for stream in container.streams if index in (None, stream.index)]
+    for stream in container.streams:
+        if stream not in streams and container.format.name.startswith("mov"):
+            stream.discard = av.stream.Discard.all  # with an index, the others need not be read at all
+    try:
+        for packet in container.demux(streams):
+            if packet.size:
+                yield packet
+    except av.FFmpegError as error:
+        if isinstance(error, MemoryError) or (isinstance(error, OSError) and not isinstance(error, PermissionError)):
+            _check_readable(Path(container.name))
+
+
+def refuse_if_oversized(width: int, height: int) -> None:
+    if width * height > MAX_FRAME[0] * MAX_FRAME[1] or max(width, height) > 2 * MAX_FRAME[0]:
+        limit = "x".join(map(str, MAX_FRAME))
+        raise Refused("frame_too_large", f"The frames are {width}x{height}. The limit is 8K ({limit}): scale it down.")
+
+
+def declared_sizes(path: Path) -> list[tuple[int, int]]:
+    """What the headers say. A decoder that turns a size down forgets it, so none is let near."""
+    with open_source(path, codec_whitelist="none") as container:
+        return [(stream.width, stream.height) for stream in container.streams.video if stream.codec_context]
+
+
+def declared_crop(container: InputContainer, index: int) -> tuple[int, int, int, int]:
+    """An MP4's clean aperture or Matroska's pixel crop. PyAV shows these only in its log of the file's layout."""
+    level = av.logging.get_level()
+    av.logging.set_level(av.logging.INFO)
+    try:
+        layout = container.dumps_format()  # type: ignore[attr-defined]
+    finally:
+        av.logging.set_level(level)
+    this_stream = rf"^  Stream #0:{index}\b.*\n(?:   .*\n)*?"
+    found = re.search(this_stream + r" +Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)$", layout, re.MULTILINE)
+    left, right, top, bottom = map(int, found.groups()) if found else (0, 0, 0, 0)
+    return left, right, top, bottom
+
+
+def _check_readable(path: Path) -> None:
+    """Demuxers report bad data as an I/O error too. A failing disk must not pass for a short file."""
+    with path.open("rb") as file:
+        while file.read(1 << 20):
+            pass

@@ -1,0 +1,184 @@
+"""Decides what to make of a source: which tracks, at what size, copied or encoded, and what to tell the owner."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from services.transcoder.container import STILL_IMAGE, refuse_if_oversized
+from services.transcoder.scan import Movie, Sound, Source, too_long
+from services.transcoder.timeline import NEW_PARAMETERS, SECOND, Timeline, make_timeline
+from wholecut.errors import Refused
+from wholecut.media.picture import Form, Look, display_size, even
+from wholecut.recipe import Recipe
+from wholecut.saga.events import Note
+from wholecut.settings import Settings
+
+COPIED_CODECS = ("h264", "hevc", "vp9", "av1")
+"""Those that decode about as fast as an intermediate would, and give one frame for each packet."""
+# What two slow cores get through in 30 s.
+ENCODED_PIXELS = 600 * 1920 * 1080
+DECODED_PIXELS = 4 * ENCODED_PIXELS
+REDACTED_FRAMES = 450
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A chunk to be copied: the packets numbered `first` to `last` hold its frames and all that they refer to."""
+
+    first: int
+    last: int
+    start: int
+    end: int
+    frames: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    movie: Movie
+    sound: Sound | None
+    timeline: Timeline
+    look: Look
+    chunk_frames: int
+    cuts: list[Cut] | None
+    """None if the video must be encoded."""
+    notes: list[Note]
+
+
+def make_plan(source: Source, recipe: Recipe, settings: Settings) -> Plan:
+    movie, form = _choose_movie(source)
+    sound = _choose_sound(source.sounds)
+    timeline = make_timeline(source.container, movie.packets, movie.decoded, sound.packets if sound else None)
+    if timeline.end > settings.max_duration_s * SECOND:
+        raise too_long(settings.max_duration_s)
+    shown = display_size(form, movie.look)
+    scale = min(Fraction(1), recipe.max_resolution // 2 * 2 / min(shown))
+    size = even(shown[0] * scale), even(shown[1] * scale)
+    refuse_if_oversized(*size)
+
+    chunk_frames = _chunk_frames(form, math.prod(size), timeline, recipe, settings.chunk_s)
+    # Later steps would each repeat the work on a copy, so what is costly is done once, here.
+    costly = form.hdr or form.interlaced or timeline.thinned or math.prod(form.size) > 2.5 * math.prod(size)
+    whole = not movie.side_alpha and not movie.corrupt and not movie.packets.flagged(NEW_PARAMETERS)[1:].any()
+    cuts = cut(timeline, chunk_frames) if movie.codec in COPIED_CODECS and whole and not costly else None
+
+    resized = f"Scaled from {round(shown[0])}x{round(shown[1])} to {size[0]}x{size[1]}."
+    notes = {"downscaled": resized} if min(shown) > recipe.max_resolution else {}
+    notes |= _changes(source, movie, form, timeline) | _omissions(source, movie, sound)
+    look = movie.look.model_copy(update={"size": size})
+    return Plan(movie, sound, timeline, look, chunk_frames, cuts, [Note(code=c, message=m) for c, m in notes.items()])
+
+
+def cut(timeline: Timeline, chunk_frames: int) -> list[Cut] | None:
+    """Divides the packets at key frames, or gives None if that cannot be done well."""
+    times, wanted = timeline.video.times, timeline.video.wanted
+    keys = np.flatnonzero(timeline.video.keys)
+    shown = np.sort(times[wanted])
+    openers = keys[keys <= np.argmax(wanted)]
+    if timeline.by_position or not len(openers):
+        return None
+    first = int(openers[-1])
+    hidden_inside = (~wanted & (times >= 0) & (times < timeline.end))[first:].any()
+    keys = keys[(keys > first) & wanted[keys] & (times[keys] > 0)]
+    in_order = (times[keys] > np.maximum.accumulate(np.where(wanted, times, 0))[keys - 1]).all()
+    if hidden_inside or not in_order or (np.diff(shown) == 0).any():
+        return None
+
+    # Where a chunk could begin: the packet, and how many frames come before it.
+    places = np.append(np.searchsorted(shown, times[keys]), len(shown))
+    keys = np.append(keys, len(times))
+    cuts, done = [], 0
+    while done < len(shown):
+        within = np.searchsorted(places, done + chunk_frames, side="right") - 1
+        choice = int(np.maximum(within, np.searchsorted(places, done, side="right")))
+        stop = int(places[choice])
+        if stop - done > 2 * chunk_frames:
+            return None
+        end = int(shown[stop]) if stop < len(shown) else timeline.end
+        # In an open GOP, the last frames to be shown come after the next key frame, and refer to it.
+        near = slice(first, keys[min(choice + 1, len(keys) - 1)])
+        last = first + int(np.flatnonzero(wanted[near] & (times[near] < end))[-1])
+        cuts.append(Cut(first, last, int(shown[done]), end, stop - done))
+        first, done = int(keys[choice]), stop
+    return cuts
+
+
+def _choose_movie(source: Source) -> tuple[Movie, Form]:
+    most = max(len(movie.packets.flags) for movie in source.movies)
+    if not most:
+        if any(movie.indexed for movie in source.movies):
+            raise Refused("truncated", "The file ends before its first frame. Send the whole file.")
+        raise Refused("no_video", "The file's video track is empty. Send a video.")
+    # A track with far fewer frames than another holds stills or previews.
+    rivals = [movie for movie in source.movies if len(movie.packets.flags) * 4 >= most]
+    movie = min(rivals, key=lambda movie: (movie.form is None, not movie.default))
+    if movie.protected:
+        raise Refused("drm_protected", "The video is encrypted (DRM). Send an unprotected copy.")
+    if (present := len(movie.packets.flags)) < 0.9 * movie.indexed:
+        held = f"The file holds {present} of the {movie.indexed} frames that its index lists"
+        raise Refused("truncated", f"{held}: it was cut short. Send the whole file.")
+    if movie.form is None:
+        raise Refused("undecodable", f"The video track ({movie.codec}) cannot be decoded. Export it again, as H.264.")
+    if movie.dolby_only:
+        raise Refused("undecodable", "The video is Dolby Vision profile 5. Export it as HDR10, HLG or SDR.")
+    if most == 1 and source.container in ("gif", "apng"):
+        raise Refused(*STILL_IMAGE)
+    return movie, movie.form
+
+
+def _choose_sound(sounds: list[Sound]) -> Sound | None:
+    usable = [sound for sound in sounds if sound.rate and not sound.protected]
+    if not usable and any(sound.protected for sound in sounds):
+        raise Refused("drm_protected", "The sound is encrypted (DRM). Send an unprotected copy.")
+    return min(usable, key=lambda sound: (not sound.default, sound.aside), default=None)
+
+
+def _chunk_frames(form: Form, pixels: int, timeline: Timeline, recipe: Recipe, chunk_s: float) -> int:
+    """About `chunk_s` of video, or less if any step would take much over 30 s on that."""
+    step = max(timeline.video.step, SECOND / 60 if timeline.thinned else 1)
+    limits = [
+        chunk_s * SECOND / step,
+        ENCODED_PIXELS / pixels / (2 if recipe.hls else 1),
+        DECODED_PIXELS / math.prod(form.size) * timeline.video.step / step,
+        REDACTED_FRAMES if recipe.redact_faces else math.inf,
+    ]
+    return max(1, round(min(limits)))
+
+
+def _changes(source: Source, movie: Movie, form: Form, timeline: Timeline) -> dict[str, str]:
+    cut_short = source.stops_short or len(movie.packets.flags) < movie.indexed
+    notes = [
+        (form.hdr, "hdr_to_sdr", "HDR was tone-mapped to SDR."),
+        (form.interlaced, "deinterlaced", "The picture was deinterlaced."),
+        (
+            movie.side_alpha or (form.has_alpha and movie.codec != "gif"),
+            "alpha_removed",
+            "Any transparency became black.",
+        ),
+        (timeline.thinned, "frame_rate_reduced", "Frames were dropped to stay within 60 a second."),
+        (timeline.rejoined, "timestamps_repaired", "The recording's clock jumps. Its parts were joined end to end."),
+        (cut_short, "ends_early", "The recording breaks off. It was kept as far as it goes."),
+    ]
+    return {code: message for applies, code, message in notes if applies}
+
+
+def _omissions(source: Source, movie: Movie, sound: Sound | None) -> dict[str, str]:
+    movies = [each for each in source.movies if each.packets.flags]
+    sounds = [each for each in source.sounds if each.packets.flags]
+    notes = {}
+    if len(movies) > 1:
+        notes["video_tracks_dropped"] = f"Of {len(movies)} video tracks, number {_place(movie, movies)} was kept."
+    if sound and len(sounds) > 1:
+        notes["audio_tracks_dropped"] = f"Of {len(sounds)} audio tracks, number {_place(sound, sounds)} was kept."
+    if sound and sound.channels > 2:
+        notes["audio_downmixed"] = f"{sound.channels} audio channels were mixed down to stereo."
+    if sounds and not sound:
+        notes["audio_undecodable"] = f"The sound ({sounds[0].codec}) cannot be decoded, so the video is silent."
+    if source.subtitles:
+        notes["subtitles_dropped"] = "Subtitle tracks were left out."
+    return notes
+
+
+def _place(track: Movie | Sound, among: list[Movie] | list[Sound]) -> int:
+    return [each.index for each in among].index(track.index) + 1

@@ -1,0 +1,192 @@
+"""Turns a source's timestamps, whatever state they are in, into the published video's timeline."""
+
+from array import array
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wholecut.media.mezzanine import TIME_BASE
+
+Ticks = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+SECOND = round(1 / TIME_BASE)
+MISSING = -(2**63)
+KEY, TRIMMED, NEW_PARAMETERS = 1, 2, 4
+MAX_RATE = 60
+USUAL_STEP = SECOND // 25
+SLACK = SECOND // 10
+"""Sound that starts or ends within this of the picture is a codec's padding, and does not lengthen the video."""
+MAX_REORDER = 16
+CLOCKED = ("mpegts", "mpeg", "ogg", "dhav", "wtv")
+"""Containers whose clock may leap forwards. In any other, a long gap is meant."""
+
+
+@dataclass
+class Packets:
+    """A track's packets in file order, at 17 bytes each. Times are in `time_base`."""
+
+    time_base: Fraction
+    nominal_rate: Fraction | None
+    pts: "array[int]"
+    dts: "array[int]"
+    flags: "array[int]"
+    latest_pts: int = MISSING
+    last_duration: int = 0
+    total_duration: int = 0
+
+    def flagged(self, flag: int) -> Mask:
+        return (np.asarray(self.flags) & flag).astype(bool)
+
+    def ticks(self, times: "array[int] | int") -> NDArray[np.float64]:
+        """NaN where missing."""
+        raw = np.asarray(times)
+        return np.where(raw == MISSING, np.nan, raw * float(self.time_base / TIME_BASE))
+
+
+@dataclass
+class Clock:
+    """A time for each of a track's packets, in ticks."""
+
+    times: Ticks
+    wanted: Mask
+    keys: Mask
+    tail: int
+    """How long the last one lasts."""
+
+    @property
+    def start(self) -> int:
+        return int(self.times[self.wanted].min())
+
+    @property
+    def end(self) -> int:
+        return int(self.times[self.wanted].max()) + self.tail
+
+    @cached_property
+    def step(self) -> int:
+        """The usual time from one to the next."""
+        steps = np.abs(np.diff(np.sort(self.times[self.wanted])))
+        return int(np.median(steps[steps > 0])) if steps.any() else USUAL_STEP
+
+
+@dataclass(frozen=True)
+class Timeline:
+    video: Clock
+    """`wanted` marks the frames to publish. The first is at zero."""
+    by_position: bool
+    """The times go to the frames in the order in which they are shown, not each to its own packet's frame."""
+    audio: Clock | None
+    end: int
+    thinned: bool
+    rejoined: bool
+
+    @cached_property
+    def reorder_depth(self) -> int:
+        """The most frames that a decoder must hold back to put them in order."""
+        times = self.video.times
+        overtaken = np.zeros(len(times), np.int8)
+        for distance in range(1, MAX_REORDER + 1):
+            overtaken[distance:] += times[:-distance] > times[distance:]
+        return int(overtaken[self.video.wanted].max())
+
+
+def make_timeline(container: str, video: Packets, decoded: list[int], audio: Packets | None) -> Timeline:
+    """`decoded` numbers the packets that gave the first frames, in the order in which those came out."""
+    by_position = _untimed(container, video, decoded)
+    picture, sound = _clock(video, by_position), _clock(audio, False) if audio else None
+    rejoined = _rejoin([clock for clock in (picture, sound) if clock], container in CLOCKED)
+    # A recording may begin with frames that refer to others from before it.
+    first = min(decoded) if by_position else decoded[0]
+    picture.wanted &= picture.times >= picture.times[first]
+    picture.wanted[first] = True
+
+    start, end = picture.start, picture.end
+    origin = sound.start if sound and sound.start < start - SLACK else start
+    end = sound.end if sound and sound.end > end + SLACK else end
+    picture.times -= start
+    thinned = _thin(picture)
+    picture.times[picture.times > 0] += start - origin  # the first frame is held while the sound leads
+    if sound:
+        sound.times -= origin
+    return Timeline(picture, by_position, sound, end - origin, thinned, rejoined)
+
+
+def _untimed(container: str, video: Packets, decoded: list[int]) -> bool:
+    pts = np.asarray(video.pts)
+    known = pts[pts != MISSING]
+    if container == "avi" or len(np.unique(known)) < len(pts) / 2:
+        return True
+    if len(known) < len(pts):
+        return container != "mpegts"  # there, only a frame's second field goes without
+    return bool((np.diff(pts[decoded]) < 0).any())
+
+
+def _clock(packets: Packets, by_position: bool) -> Clock:
+    pts, dts = packets.ticks(packets.pts), packets.ticks(packets.dts)
+    times = pts
+    if by_position:
+        times = dts + np.nan_to_num(pts[0] - dts[0]) if np.isfinite(dts).mean() > 0.5 else pts
+    known = np.flatnonzero(np.isfinite(times))
+    count = np.arange(len(times))
+    if len(np.unique(times[known])) < max(len(times) / 50, min(len(times), 2)):
+        usual = SECOND / packets.nominal_rate if packets.nominal_rate and packets.nominal_rate <= 240 else USUAL_STEP
+        step = float(packets.ticks(packets.total_duration)) / len(times) if packets.nominal_rate is None else usual
+        times = count.astype(np.float64) * float(step or USUAL_STEP)
+    elif len(known) < len(times):
+        step = np.median(np.diff(times[known]) / np.diff(known))
+        nearest = known[np.maximum(np.searchsorted(known, count, side="right") - 1, 0)]
+        times = times[nearest] + (count - nearest) * step
+    wanted = ~packets.flagged(TRIMMED)
+    ticks = np.rint(np.clip(times, -(2.0**60), 2.0**60)).astype(np.int64)
+    clock = Clock(ticks, wanted if wanted.any() else ~wanted, packets.flagged(KEY), 0)
+    # A duration of a millisecond is a container's way of not knowing.
+    stated = round(float(packets.ticks(packets.last_duration)))
+    clock.tail = stated if stated > SECOND // 1000 else clock.step
+    return clock
+
+
+def _rejoin(clocks: list[Clock], leaps_forwards: bool) -> bool:
+    """Closes the jumps where recordings were joined or a clock was reset. Tracks that jump together stay in sync."""
+    breaks = [_breaks(clock, leaps_forwards) for clock in clocks]
+    if len({len(each) for each in breaks}) > 1:  # a gap in one track alone is a real one
+        breaks = [_breaks(clock, False) for clock in clocks]
+    together = len({len(each) for each in breaks}) == 1
+    tracks = list(zip(clocks, breaks, strict=True))
+    for group in [tracks] if together else [[track] for track in tracks]:
+        runs = [zip(np.split(clock.times, at), np.split(clock.wanted, at), strict=True) for clock, at in group]
+        resume = None
+        for parts in zip(*runs, strict=True):
+            shift = 0 if resume is None else resume - min(times[wanted].min() for times, wanted in parts)
+            for times, _ in parts:
+                times += shift
+            ends = zip(parts, group, strict=True)
+            resume = max(times[wanted].max() + clock.step for (times, wanted), (clock, _) in ends)
+    return any(len(each) for each in breaks)
+
+
+def _breaks(clock: Clock, forwards: bool) -> NDArray[np.intp]:
+    numbers = np.flatnonzero(clock.wanted)
+    steps = np.diff(clock.times[numbers])
+    # Reordering steps back by a few frames, but never onto a key frame.
+    reach = max(10 * SECOND, 2 * MAX_REORDER * clock.step)
+    back = np.where(clock.keys[numbers[1:]], steps < -SECOND // 2, (steps < -reach) & forwards)
+    return numbers[1:][back | ((steps > reach) & forwards)]
+
+
+def _thin(clock: Clock) -> bool:
+    """Keeps one frame in each sixtieth of a second, wherever the rate is well above that. Jitter is not."""
+    numbers = np.flatnonzero(clock.wanted)
+    numbers = numbers[np.argsort(clock.times[numbers], kind="stable")]
+    times = clock.times[numbers]
+    window = min(30, len(times) - 1)
+    if window < 3:
+        return False
+    crowded = (times[window:] - times[:-window]) * MAX_RATE * 1.04 < window * SECOND
+    fast = np.convolve(crowded, np.ones(window + 1, bool))
+    slots = (times + SECOND // 1000) * MAX_RATE // SECOND
+    spare = fast[1:] & (slots[1:] == slots[:-1])
+    clock.wanted[numbers[1:][spare]] = False
+    return bool(spare.any())

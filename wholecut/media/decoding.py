@@ -1,0 +1,88 @@
+"""Decodes video that nobody has vouched for."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import av
+
+from wholecut.errors import Refused
+
+MAX_FRAME = (8192, 4320)
+MAX_PIXELS = 8192 * 4352  # with the padding that codecs add
+Decoded = tuple[av.VideoFrame, Fraction | None]
+"""A frame, and the pixel aspect that its bitstream gives."""
+DAMAGED_NOTE = {
+    "code": "damaged_frames",
+    "message": "Some frames are damaged. They were patched up or replaced by the frame before.",
+}
+
+
+@dataclass
+class Damage:
+    """Counts the frames that were lost, or decoded with errors."""
+
+    frames: int = 0
+
+
+def refuse_if_ruined(damaged: int, frames: int, at_s: float) -> None:
+    """A stretch of video is past use when most of it is damaged. A few frames are not yet a stretch."""
+    if damaged > max(frames / 2, 30):
+        raise Refused("damaged", f"Most frames from {at_s:.0f} s on cannot be decoded. Export or copy the file again.")
+
+
+def decoder_for(stream: av.VideoStream, reorder_depth: int = 0) -> av.VideoCodecContext:
+    decoder: Any = stream.codec_context
+    if has_side_alpha(stream):
+        decoder = av.CodecContext.create("libvpx" if decoder.name == "vp8" else "libvpx-vp9", "r")
+    decoder.options = {"max_pixels": str(MAX_PIXELS)}
+    decoder.thread_type = "AUTO"
+    # Each thread holds frames of its own.
+    decoder.thread_count = min((os.cpu_count() or 1) + 1, 8 if stream.width * stream.height < 2**22 else 3)
+    # Left to guess, the H.264 decoder drops a frame each time that it has guessed too low.
+    decoder.reorder_depth = max(decoder.reorder_depth, reorder_depth)
+    ready: av.VideoCodecContext = decoder
+    return ready
+
+
+def has_side_alpha(stream: av.VideoStream) -> bool:
+    """WebM keeps alpha beside the picture, where only libvpx looks."""
+    declared = any(name.lower() == "alpha_mode" and value == "1" for name, value in stream.metadata.items())
+    return declared and stream.codec_context.name in ("vp8", "vp9")
+
+
+def decode_packets(
+    decoder: av.VideoCodecContext, packets: Iterable["av.Packet[Any]"], damage: Damage
+) -> Iterator[Decoded]:
+    """Each frame that can be had. Packets that fail are counted and passed over."""
+
+    def attempt(packet: "av.Packet[Any] | None") -> list[av.VideoFrame] | None:
+        try:
+            return decoder.decode(packet)
+        except av.EOFError:
+            return []
+        except av.error.MemoryError:
+            raise
+        except av.FFmpegError:
+            damage.frames += 1
+            return None
+
+    for packet in packets:
+        for frame in attempt(packet) or ():
+            yield frame, decoder.sample_aspect_ratio
+    for frame in attempt(None) or ():
+        yield frame, decoder.sample_aspect_ratio
+
+
+def in_time_order(frames: Iterable[Decoded]) -> Iterator[Decoded]:
+    """The decoder's order is the true one. Where a muxer has timed two frames the other way, they trade times."""
+    held = None
+    for decoded in frames:
+        if held:
+            held[0].pts, decoded[0].pts = sorted([held[0].pts or 0, decoded[0].pts or 0])
+            yield held
+        held = decoded
+    if held:
+        yield held

@@ -1,0 +1,238 @@
+"""Makes any decoded frame upright, progressive, square-pixelled, limited-range 8-bit 4:2:0 BT.709."""
+
+import math
+import struct
+import tempfile
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from fractions import Fraction
+
+import av
+from pydantic import BaseModel
+
+from wholecut.media import tonemap
+from wholecut.media.decoding import Decoded
+
+# Colour tags, by their H.273 numbers, and ranges, by FFmpeg's.
+BT709, UNSPECIFIED, BT601, BT2020 = 1, 2, 6, 9
+MATRICES = {BT709: BT709, 4: 4, 5: BT601, BT601: BT601, 7: 7, BT2020: BT2020, 10: BT2020}
+LIMITED, FULL = 1, 2
+
+Filter = tuple[str, str]
+Size = tuple[int, int]
+
+
+class Orientation(BaseModel, frozen=True):
+    """What sets a frame upright, in this order."""
+
+    transpose: bool = False
+    flip_x: bool = False
+    flip_y: bool = False
+
+
+class Look(BaseModel, frozen=True):
+    """The canvas, and what the source's container said about the picture, which its frames may not repeat."""
+
+    size: Size
+    orientation: Orientation = Orientation()
+    crop: tuple[int, int, int, int] = (0, 0, 0, 0)
+    """Pixels to take from the left, right, top and bottom."""
+    pixel_aspect: Fraction | None = None
+    """Overrides the bitstream's."""
+    matrix: int = UNSPECIFIED
+    full_range: bool = False
+
+
+@dataclass(frozen=True)
+class Form:
+    """All about a frame that decides how it is converted. Any of it may change mid-stream."""
+
+    size: Size
+    pixel_format: str
+    pixel_aspect: Fraction
+    orientation: Orientation
+    matrix: int
+    range: int
+    transfer: int
+    interlaced: bool
+
+    @property
+    def hdr(self) -> bool:
+        return self.transfer in (tonemap.PQ, tonemap.HLG)
+
+    @property
+    def has_alpha(self) -> bool:
+        layout = av.VideoFormat(self.pixel_format)
+        return layout.has_palette or any(component.is_alpha for component in layout.components)
+
+
+def orientation_of(frame: av.VideoFrame) -> Orientation:
+    """From the display matrix itself, since its angle hides a flip. Any scaling in it is ignored."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return Orientation()
+    a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
+    if abs(b) > abs(a):
+        return Orientation(transpose=True, flip_x=c < 0, flip_y=b < 0)
+    return Orientation(flip_x=a < 0, flip_y=d < 0)
+
+
+def form_of(frame: av.VideoFrame, pixel_aspect: Fraction | None, look: Look, before: Form | None = None) -> Form:
+    size = frame.width, frame.height
+    aspect = look.pixel_aspect or pixel_aspect or Fraction(1)
+    orientation = before.orientation if before else look.orientation
+    if frame.key_frame:  # a bitstream may turn the picture too, and says so on its key frames
+        orientation = _turned(frame, orientation) if frame.rotation else look.orientation
+    # Players take an untagged picture for BT.601 at standard definition and for BT.709 above it.
+    usual = BT709 if max(size) >= 1280 or min(size) > 576 else BT601
+    usual = BT2020 if frame.color_trc in (tonemap.PQ, tonemap.HLG) else usual
+    full = frame.color_range == FULL or (look.full_range and not frame.color_range)
+    return Form(
+        size=size,
+        pixel_format=frame.format.name,
+        pixel_aspect=aspect if abs(aspect - 1) > 0.01 else Fraction(1),
+        orientation=orientation,
+        matrix=MATRICES.get(frame.colorspace) or MATRICES.get(look.matrix, usual),
+        range=FULL if full or frame.format.is_rgb or frame.format.has_palette else LIMITED,
+        transfer=frame.color_trc,
+        interlaced=frame.interlaced_frame or bool(before and before.interlaced and before.size == size),
+    )
+
+
+def display_size(form: Form, look: Look) -> tuple[Fraction, Fraction]:
+    """The size at which a player would show the frame."""
+    width, height = _cropped(form, look)
+    shown = width * form.pixel_aspect, Fraction(height)
+    return shown[::-1] if form.orientation.transpose else shown
+
+
+def even(side: Fraction) -> int:
+    """The nearest even number, downwards on a tie."""
+    return max(2, math.ceil((side - 1) / 2) * 2)
+
+
+def filters(form: Form, look: Look, lut_path: str = "") -> list[Filter]:
+    """The conversion, cheapest order first. Empty if the frame is right as it is."""
+    chain = [("bwdif", "mode=send_frame:deint=interlaced")] if form.interlaced else []
+    fitted = _fit(display_size(form, look), look.size)
+    target = fitted[::-1] if form.orientation.transpose else fitted
+    size = _cropped(form, look)
+    if all(0 <= have - want <= 1 for have, want in zip(size, target, strict=True)):
+        size = target  # to shave an odd line keeps the rest sharp
+    if size != form.size:
+        left, _, top, _ = look.crop if _cropped(form, look) != form.size else (0, 0, 0, 0)
+        chain.append(("crop", f"{size[0]}:{size[1]}:{left}:{top}:exact=1"))
+    chain += _colour(form, target, size != target, lut_path)
+    chain += _upright(form.orientation)
+    if fitted != look.size:
+        chain.append(("pad", f"{look.size[0]}:{look.size[1]}:-1:-1"))
+    return chain
+
+
+def conform(frames: Iterable[Decoded], look: Look) -> Iterator[av.VideoFrame]:
+    """One frame for each, with the same `pts`."""
+    form: Form | None = None
+    converter = None
+    for frame, pixel_aspect in frames:
+        before, form = form, form_of(frame, pixel_aspect, look, form)
+        if converter is None or form != before:
+            yield from converter.convert(None) if converter else ()
+            converter = _Converter(form, look)
+        yield from converter.convert(frame)
+    yield from converter.convert(None) if converter else ()
+
+
+def tag(picture: av.VideoFrame | av.VideoCodecContext) -> None:
+    picture.colorspace = picture.color_primaries = picture.color_trc = BT709
+    picture.color_range = LIMITED
+
+
+class _Converter:
+    def __init__(self, form: Form, look: Look) -> None:
+        self._matrix = 0 if _is_rgb(form) else form.matrix
+        self._range = form.range
+        self._times: deque[int | None] = deque()  # the deinterlacer holds a frame back, and rescales time
+        self._graph = None
+        with ExitStack() as stack:
+            lut_path = ""
+            if form.hdr:
+                lut = stack.enter_context(tempfile.NamedTemporaryFile("w", suffix=".cube"))
+                print(tonemap.cube(form.transfer), file=lut, flush=True)
+                lut_path = lut.name
+            if chain := filters(form, look, lut_path):
+                source = f"video_size={form.size[0]}x{form.size[1]}:pix_fmt={form.pixel_format}:time_base=1/90000"
+                source += f":pixel_aspect=1/1:colorspace={self._matrix}:range={self._range}"
+                self._graph = graph = av.filter.Graph()
+                nodes = [graph.add(*each) for each in [("buffer", source), *chain]]
+                graph.link_nodes(*nodes, graph.add("buffersink")).configure()
+
+    def convert(self, frame: av.VideoFrame | None) -> list[av.VideoFrame]:
+        if frame is not None:
+            frame.colorspace, frame.color_range = self._matrix, self._range
+            self._times.append(frame.pts)
+        done = [frame] if frame is not None and not self._graph else []
+        if self._graph:
+            self._graph.vpush(frame)
+            with suppress(av.BlockingIOError, av.EOFError):
+                while True:
+                    done.append(self._graph.vpull())
+        for each in done:
+            each.pts = self._times.popleft()
+            tag(each)
+        return done
+
+
+def _turned(frame: av.VideoFrame, known: Orientation) -> Orientation:
+    # Reading side data ties the frame into a reference cycle, so it is read only when the angle is news.
+    angles = (90, -90) if known.transpose else (180, -180)
+    same = frame.rotation in angles and (known.flip_y == (frame.rotation > 0) if known.transpose else known.flip_x)
+    return known if same else orientation_of(frame)
+
+
+def _is_rgb(form: Form) -> bool:
+    layout = av.VideoFormat(form.pixel_format)
+    return layout.is_rgb or layout.has_palette
+
+
+def _cropped(form: Form, look: Look) -> Size:
+    left, right, top, bottom = look.crop
+    size = form.size[0] - left - right, form.size[1] - top - bottom
+    return size if min(size) > 0 else form.size
+
+
+def _fit(shown: tuple[Fraction, Fraction], canvas: Size) -> Size:
+    """The largest size of this shape inside the canvas, or the canvas itself if only rounding parts them."""
+    scale = min((side + 1) / have for side, have in zip(canvas, shown, strict=True))
+    if all(have * scale >= side - 1 for side, have in zip(canvas, shown, strict=True)):
+        return canvas
+    scale = min(side / have for side, have in zip(canvas, shown, strict=True))
+    return even(shown[0] * scale), even(shown[1] * scale)
+
+
+def _colour(form: Form, size: Size, resize: bool, lut_path: str) -> list[Filter]:
+    scale = f"{size[0]}:{size[1]}:flags=bicubic"
+    if form.hdr or form.has_alpha or _is_rgb(form):
+        chain = [("scale", scale)]
+        if form.has_alpha:  # over black
+            chain += [("format", "gbrap"), ("premultiply", "inplace=1"), ("setparams", "alpha_mode=straight")]
+        if form.hdr:
+            chain += [("format", "gbrp16le"), ("lut3d", f"file={lut_path}")]
+        return [*chain, ("scale", "out_color_matrix=bt709:out_range=tv:flags=accurate_rnd"), ("format", "yuv420p")]
+    chain = []
+    if resize or form.pixel_format not in ("yuv420p", "yuvj420p"):
+        keep = f"out_color_matrix={form.matrix}:out_range={form.range}"
+        chain += [("scale", f"{scale}:{keep}"), ("format", "yuv420p")]
+    if (form.matrix, form.range) != (BT709, LIMITED):  # the scaler would go by way of RGB: slower, and coarser
+        source = f"iall=bt709:ispace={form.matrix}:irange={form.range}"
+        chain.append(("colorspace", f"{source}:all=bt709:range=tv:format=yuv420p:fast=1"))
+    return chain
+
+
+def _upright(orientation: Orientation) -> list[Filter]:
+    if orientation.transpose:
+        direction = ["cclock_flip", "clock", "cclock", "clock_flip"][orientation.flip_x + 2 * orientation.flip_y]
+        return [("transpose", direction)]
+    # vflip only negates the stride, which not every reader of the planes expects.
+    return [("hflip", "")] * orientation.flip_x + [("vflip", ""), ("copy", "")] * orientation.flip_y
