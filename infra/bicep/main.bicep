@@ -1,0 +1,287 @@
+metadata description = 'Wholecut in one resource group. docs/azure.md says how to deploy it.'
+
+@description('The start of each name: lower-case letters and digits.')
+@minLength(3)
+@maxLength(10)
+param prefix string = 'wholecut'
+param location string = resourceGroup().location
+
+@description('A container registry that holds the image `wholecut`.')
+param registryName string
+param registryResourceGroup string = resourceGroup().name
+@description('Use a new tag for each build, or the running replicas will not be replaced.')
+param imageTag string
+param gatewayImage string = 'docker.io/tykio/tyk-gateway:v5.13.1'
+
+@description('The `aud` of a token. For Entra ID, the client id of the app registration.')
+@minLength(1)
+param jwtAudience string
+@minLength(1)
+param jwtIssuer string = '${environment().authentication.loginEndpoint}${tenant().tenantId}/v2.0'
+@description('Never empty: with no keys named, the services would fall back on a development key.')
+@minLength(10)
+param jwksUrl string = '${environment().authentication.loginEndpoint}${tenant().tenantId}/discovery/v2.0/keys'
+param ownerClaim string = 'oid'
+param permissionsClaim string = 'roles'
+
+@secure()
+@description('PostgreSQL wants three of these in it: upper case, lower case, digits and symbols.')
+@minLength(16)
+param databasePassword string
+@description('Signs links. A new value ends every link that has been handed out.')
+@secure()
+@minLength(32)
+param linkSecret string
+
+@description('Who hears of dead letters and overdue orders.')
+param alertEmail string
+@description('The address in links, if a CDN or another proxy stands in front of the gateway.')
+param publicUrl string = ''
+param corsOrigins string[] = []
+@description('Requests a second for each caller.')
+@minValue(1)
+param rate int = 100
+@description('A step holds its input and its output on a disk of 8 GiB.')
+param maxUploadBytes int = 2000000000
+@description('How many orders each step works on at once.')
+@minValue(1)
+param maxWorkers int = 10
+@description('Each core comes with 2 GiB of memory.')
+@minValue(2)
+@maxValue(4)
+param workerCores int = 4
+param databaseSku { name: string, tier: 'Burstable' | 'GeneralPurpose' | 'MemoryOptimized' } = {
+  name: 'Standard_D2ds_v5'
+  tier: 'GeneralPurpose'
+}
+@description('The disk grows by itself and cannot shrink, so raise this to match once it has.')
+param databaseGiB int = 32
+@description('Standby servers for PostgreSQL and Redis, and replicas across zones. The region must have zones.')
+param highAvailability bool = false
+
+var steps = ['transcoder', 'analyzer', 'watermarker']
+var globalName = '${prefix}${uniqueString(resourceGroup().id)}'
+
+module identities 'modules/identities.bicep' = {
+  name: 'identities'
+  params: {
+    prefix: prefix
+    location: location
+    // `puller` pulls images, `scaler` counts messages, and `deployer` starts the migration.
+    names: ['gateway', 'api', 'relay', ...steps, 'migrate', 'puller', 'scaler', 'deployer']
+  }
+}
+
+var who = toObject(identities.outputs.all, identity => identity.name)
+var stepPrincipals = map(steps, step => who[step].principalId)
+
+module registry 'modules/registry.bicep' = {
+  name: '${globalName}-registry'
+  scope: resourceGroup(registryResourceGroup)
+  params: { name: registryName, puller: who.puller.principalId }
+}
+
+module network 'modules/network.bicep' = {
+  name: 'network'
+  params: { prefix: prefix, location: location }
+}
+
+module bus 'modules/bus.bicep' = {
+  name: 'bus'
+  params: { name: globalName, location: location, steps: steps, who: who }
+}
+
+module storage 'modules/storage.bicep' = {
+  name: 'storage'
+  params: {
+    name: globalName
+    location: location
+    zoneRedundant: highAvailability
+    writers: [who.api.principalId, ...stepPrincipals]
+    signer: who.api.principalId
+  }
+}
+
+module vault 'modules/vault.bicep' = {
+  name: 'vault'
+  params: { name: globalName, location: location }
+}
+
+module links 'modules/secret.bicep' = {
+  name: 'link-secret'
+  params: { vaultName: vault.outputs.name, name: 'link-secret', value: linkSecret, readers: [who.api.principalId] }
+}
+
+module database 'modules/database.bicep' = {
+  name: 'database'
+  params: {
+    name: globalName
+    location: location
+    sku: databaseSku
+    storageGiB: databaseGiB
+    highAvailability: highAvailability
+    password: databasePassword
+    networkId: network.outputs.id
+    subnetId: network.outputs.databaseSubnetId
+    vaultName: vault.outputs.name
+    clients: [who.api.principalId, who.relay.principalId, who.migrate.principalId, ...stepPrincipals]
+  }
+}
+
+module redis 'modules/redis.bicep' = {
+  name: 'redis'
+  params: {
+    name: globalName
+    location: location
+    highAvailability: highAvailability
+    networkId: network.outputs.id
+    subnetId: network.outputs.endpointsSubnetId
+    vaultName: vault.outputs.name
+    clients: [who.api.principalId, ...stepPrincipals]
+    gateway: who.gateway.principalId
+  }
+}
+
+module hosting 'modules/hosting.bicep' = {
+  name: 'hosting'
+  params: {
+    prefix: prefix
+    location: location
+    subnetId: network.outputs.appsSubnetId
+    zoneRedundant: highAvailability
+  }
+}
+
+var platform = {
+  location: location
+  environmentId: hosting.outputs.environmentId
+  registry: registry.outputs.server
+  pullerId: who.puller.id
+  image: '${registry.outputs.server}/wholecut:${imageTag}'
+  vaultUrl: vault.outputs.url
+}
+var gatewayName = '${prefix}-gateway'
+var address = empty(publicUrl) ? 'https://${gatewayName}.${hosting.outputs.domain}' : publicUrl
+var tokens = {
+  WHOLECUT_JWT_ISSUER: jwtIssuer
+  WHOLECUT_JWT_AUDIENCE: jwtAudience
+  WHOLECUT_JWKS_URL: jwksUrl
+  WHOLECUT_OWNER_CLAIM: ownerClaim
+  WHOLECUT_PERMISSIONS_CLAIM: permissionsClaim
+}
+var databaseSecret = { WHOLECUT_DATABASE_URL: database.outputs.urlInVault }
+var secrets = { ...databaseSecret, WHOLECUT_REDIS_URL: redis.outputs.urlInVault }
+var settings = {
+  WHOLECUT_BUS_URL: bus.outputs.url
+  WHOLECUT_STORAGE_URL: storage.outputs.url
+  WHOLECUT_MAX_UPLOAD_BYTES: string(maxUploadBytes)
+}
+
+module migration 'modules/migration.bicep' = {
+  name: 'migration'
+  params: {
+    name: '${prefix}-migrate'
+    platform: platform
+    identity: who.migrate
+    starter: who.deployer
+    secrets: databaseSecret
+  }
+  // A new role takes a few minutes to work, and the migration's run gives those of the services that time.
+  dependsOn: [redis, links]
+}
+
+module api 'modules/service.bicep' = {
+  name: 'api'
+  params: {
+    name: '${prefix}-api'
+    platform: platform
+    identity: who.api
+    args: ['wholecut', 'run', 'ingest-api']
+    cores: '1'
+    servesHttp: true
+    minReplicas: highAvailability ? 2 : 1
+    settings: { ...settings, ...tokens, WHOLECUT_PUBLIC_URL: address, WHOLECUT_CORS_ORIGINS: join(corsOrigins, ',') }
+    secrets: { ...secrets, WHOLECUT_LINK_SECRET: links.outputs.name }
+  }
+  dependsOn: [migration]
+}
+
+module relay 'modules/service.bicep' = {
+  name: 'relay'
+  params: {
+    name: '${prefix}-relay'
+    platform: platform
+    identity: who.relay
+    args: ['wholecut', 'run', 'outbox-relay']
+    cores: '0.25'
+    settings: { WHOLECUT_BUS_URL: bus.outputs.url }
+    secrets: databaseSecret
+  }
+  dependsOn: [migration]
+}
+
+module work 'modules/step-job.bicep' = [
+  for step in steps: {
+    name: step
+    params: {
+      name: '${prefix}-${step}'
+      platform: platform
+      identity: who[step]
+      args: ['wholecut', 'run', step, '--until-idle']
+      trigger: { namespace: bus.outputs.name, subscription: step, scalerId: who.scaler.id }
+      cores: string(workerCores)
+      maxExecutions: maxWorkers
+      // Below the container's own limit, so that a greedy video ends its attempt and not the worker.
+      settings: { ...settings, WHOLECUT_MEMORY_LIMIT_MB: string(workerCores * 2048 - 768) }
+      secrets: secrets
+    }
+    dependsOn: [migration]
+  }
+]
+
+// Jobs of their own, so that a rollback never waits for a free work slot.
+module undo 'modules/step-job.bicep' = [
+  for step in steps: {
+    name: '${step}-undo'
+    params: {
+      name: '${prefix}-${step}-undo'
+      platform: platform
+      identity: who[step]
+      args: ['wholecut', 'run', step, '--until-idle', '--undo-only']
+      trigger: { namespace: bus.outputs.name, subscription: '${step}-undo', scalerId: who.scaler.id }
+      cores: '0.5'
+      maxExecutions: 3
+      settings: settings
+      secrets: secrets
+    }
+    dependsOn: [migration]
+  }
+]
+
+module gateway 'modules/gateway.bicep' = {
+  name: 'gateway'
+  params: {
+    name: gatewayName
+    platform: platform
+    identity: who.gateway
+    image: gatewayImage
+    upstream: 'https://${api.outputs.host}'
+    rate: rate
+    minReplicas: highAvailability ? 2 : 1
+    tokens: tokens
+    redis: redis.outputs.connection
+  }
+}
+
+module alerts 'modules/alerts.bicep' = {
+  name: 'alerts'
+  params: {
+    prefix: prefix
+    location: location
+    email: alertEmail
+    workspaceId: hosting.outputs.workspaceId
+    busId: bus.outputs.id
+  }
+}
+
+output url string = address

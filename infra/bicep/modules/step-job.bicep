@@ -1,0 +1,67 @@
+metadata description = 'A step as a job that starts from zero. Unlike an app, a job is never scaled in while it is busy.'
+
+import { assigned, fromVault, platformOnly, sized, variablesOf, Identity, Platform, Variables } from 'shared.bicep'
+
+param name string
+param platform Platform
+param identity Identity
+param args string[]
+param trigger { namespace: string, subscription: string, scalerId: string }
+param cores string
+param maxExecutions int
+param settings Variables
+#disable-next-line secure-secrets-in-params // their names alone
+param secrets Variables
+
+#disable-next-line BCP081 // newer than Bicep 0.29's types
+resource job 'Microsoft.App/jobs@2025-01-01' = {
+  name: name
+  location: platform.location
+  identity: assigned([identity.id, platform.pullerId, trigger.scalerId])
+  properties: {
+    environmentId: platform.environmentId
+    workloadProfileName: 'Consumption'
+    configuration: {
+      triggerType: 'Event'
+      // A worker that is stopped keeps its checkpoints, and its message starts the next one.
+      replicaTimeout: 12 * 3600
+      replicaRetryLimit: 0
+      eventTriggerConfig: {
+        parallelism: 1
+        replicaCompletionCount: 1
+        scale: {
+          minExecutions: 0
+          maxExecutions: maxExecutions
+          pollingInterval: 10
+          rules: [
+            {
+              name: 'messages'
+              type: 'azure-servicebus'
+              identity: trigger.scalerId
+              metadata: {
+                namespace: trigger.namespace
+                topicName: loadJsonContent('../topology.json', '$.topic')
+                subscriptionName: trigger.subscription
+                messageCount: '1'
+              }
+            }
+          ]
+        }
+      }
+      identitySettings: platformOnly([platform.pullerId, trigger.scalerId])
+      registries: [{ server: platform.registry, identity: platform.pullerId }]
+      secrets: fromVault(secrets, platform, identity)
+    }
+    template: {
+      containers: [
+        {
+          name: 'wholecut'
+          image: platform.image
+          args: args
+          env: variablesOf({ ...settings, AZURE_CLIENT_ID: identity.clientId }, secrets)
+          resources: sized(cores)
+        }
+      ]
+    }
+  }
+}
