@@ -13,6 +13,15 @@ from tests.support.servers import free_port
 CONFIG = ROOT / "infra/servicebus/Config.json"
 
 
+def config_without(name, folder):
+    """The path of a config that lacks this subscription."""
+    config = json.loads(CONFIG.read_text())
+    [topic] = config["UserConfig"]["Namespaces"][0]["Topics"]
+    topic["Subscriptions"] = [subscription for subscription in topic["Subscriptions"] if subscription["Name"] != name]
+    (path := folder / "Config.json").write_text(json.dumps(config))
+    return path
+
+
 class Broker:
     """Runs the stand-in as a process on loopback, which ends when this one does.
 
@@ -36,6 +45,10 @@ class Broker:
             f"Endpoint=sb://{self.host}:{self.port};SharedAccessKeyName=tests;SharedAccessKey={self.key};"
             "UseDevelopmentEmulator=true"
         )
+
+    @property
+    def listen_only_url(self):
+        return self.url.replace("KeyName=tests", "KeyName=listen")
 
     def __enter__(self):
         command = [sys.executable, "-m", "tests.support.broker", json.dumps(self._setup)]
@@ -73,6 +86,10 @@ class Broker:
     def delay_sends(self, seconds):
         """Store a message at once, and answer this much later."""
         self._call("set_faults", send_delay_s=seconds)
+
+    def delay_new_links(self, seconds):
+        """Deliver nothing on a link until it is this old."""
+        self._call("set_faults", warm_up_s=seconds)
 
     def throttle(self, on=True):
         """Answer sends, renewals and new links with "server busy"."""

@@ -151,6 +151,7 @@ class Topic:
 class Faults:
     renewal_delay_s: float = 0
     send_delay_s: float = 0
+    warm_up_s: float = 0
     throttling: bool = False
 
 

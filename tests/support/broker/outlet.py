@@ -56,6 +56,11 @@ class Outlet:
             none_came = Refusal("com.microsoft:timeout", "No session is available.")
             self._patience = asyncio.get_running_loop().call_later(wait_s, peer.refuse, link, none_came)
         queue.outlets.append(self)
+        self._warm = False
+        asyncio.get_running_loop().call_later(peer.namespace.faults.warm_up_s, self._warm_up)
+
+    def _warm_up(self):
+        self._warm = True
         self.wake()
 
     def wake(self):
@@ -67,7 +72,7 @@ class Outlet:
                 return
             self._patience.cancel()
             self._accept(session)
-        while self.link.credit > 0 and self.session in self.queue.waiting:
+        while self._warm and self.link.credit > 0 and self.session in self.queue.waiting:
             message = self.queue.take(self.session)
             delivery = self.link.delivery(message.token.bytes_le)
             delivery.token = message.token

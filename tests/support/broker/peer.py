@@ -16,6 +16,7 @@ class Peer(asyncio.Protocol):
     def __init__(self, namespace):
         self.namespace, self.admitted, self.socket = namespace, False, None
         self._loop, self._woken = asyncio.get_running_loop(), False
+        self._may_send = False
         self._outlets, self._inlets, self._reply_links = {}, [], {}
         self._events, self._connection, self._engine = Collector(), Connection(), Transport(Transport.SERVER)
         self._engine.sasl().allowed_mechs("ANONYMOUS")
@@ -110,6 +111,8 @@ class Peer(asyncio.Protocol):
             if link.is_sender:
                 self._outlets[link] = Outlet(self, link, self.namespace.queues[link.path])
                 return
+            if not self._may_send:
+                raise Refusal("amqp:unauthorized-access", "'Send' claim(s) are required.")
             self._inlets.append(link)
         link.open()
         if link.is_receiver:
@@ -165,6 +168,7 @@ class Peer(asyncio.Protocol):
         self._confirm(delivery, Delivery.ACCEPTED)
         if path == "$cbs":
             answer = requests.put_token(self.namespace, request)
+            self._may_send = "skn=listen" not in request.body[0]
         else:
             answer = requests.manage(self.namespace, path.removesuffix("/$management"), request)
         delay_s = self.namespace.faults.renewal_delay_s if "renew" in request.application["operation"] else 0

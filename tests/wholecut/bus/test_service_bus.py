@@ -1,6 +1,5 @@
 """What only Service Bus can do to us. These need the stand-in's faults, so they never use WHOLECUT_TEST_BUS_URL."""
 
-import json
 import logging
 import random
 import sys
@@ -22,7 +21,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.support.broker import CONFIG, Broker
+from tests.support.broker import Broker, config_without
 from tests.support.broker.namespaces import drain
 from tests.support.waiting import eventually
 from wholecut.bus import open_bus
@@ -79,6 +78,13 @@ def test_a_check_leaves_no_connection_open(broker, bus):
     eventually(lambda: broker.connections == 0)
 
 
+def test_a_key_that_may_only_listen_passes_the_check_and_is_refused_a_send(broker, connect):
+    bus = connect(broker.listen_only_url)
+    bus.check()
+    with pytest.raises(Misconfigured, match="The relay needs Send"):
+        bus.send([message()])
+
+
 def test_a_missing_topic_is_named(broker, connect):
     with pytest.raises(Misconfigured, match="no topic 'odrers'"):
         connect(broker.url, replace(TOPIC, name="odrers")).check()
@@ -115,9 +121,7 @@ def test_a_bad_connection_string_is_refused_without_showing_its_key(broker, conn
 
 
 def test_a_subscription_that_goes_missing_later_is_waited_for(tmp_path, connect):
-    config = json.loads(CONFIG.read_text())
-    del config["UserConfig"]["Namespaces"][0]["Topics"][0]["Subscriptions"][0]
-    (lesser := tmp_path / "lesser.json").write_text(json.dumps(config))
+    lesser = config_without("transcoder", tmp_path)
     with Broker(tmp_path) as broker:
         work = connect(broker.url).receiver(WORK)
         assert work.receive(1, 0.1) == []
@@ -242,6 +246,12 @@ def test_a_full_namespace_is_unavailable(broker, bus, receiver):
         work.receive(1, SOON_S)
     bus.close()
     assert work.receive(1, SOON_S)[0].message == sent
+
+
+def test_a_brief_visit_finds_a_dead_letter_that_is_slow_to_come(broker, bus, receiver):
+    bus.send([sent := message(session=None)])
+    broker.delay_new_links(1)
+    assert [delivery.message for delivery in receiver(WORK, dead_letters=True).receive(5, 0.1)] == [sent]
 
 
 def test_an_id_that_is_too_long_is_unsendable(bus):

@@ -23,7 +23,7 @@ def outgoing(message: Message) -> ServiceBusMessage:
 
 
 def incoming(received: ServiceBusReceivedMessage) -> Delivery:
-    """Takes whatever anyone has put on the topic, so that a stranger's message is dead-lettered and stops nothing."""
+    """Takes whatever anyone has put on the topic, so that a stranger's message cannot stop a service."""
     message = Message(
         id=_text(received.message_id) or f"sequence-{received.sequence_number}",
         subject=_text(received.subject) or "",

@@ -22,18 +22,18 @@ from wholecut.errors import Unavailable
 LONGEST_WAIT_S = 55
 """Azure ends a wait for a session after about a minute, whatever it was asked for."""
 FIRST_MESSAGE_S = 5
-"""For a session's first message. Azure may hand out a session whose messages have just gone."""
+"""For a message that is known to be there. It may have gone by the time we ask."""
 BATCH_POLL_S = 0.05
 """The SDK sees that a batch is complete only when a read times out."""
-LOCK_RANGE_S = 1.0, 60.0
-"""A lock's length is read off our clock, which may be wrong. Renewing too often does no harm."""
+SHORTEST_LOCK_S, LONGEST_LOCK_S = 1.0, 60.0
+"""What is left of a lock is read off our clock, which may be wrong. Renewing too often does no harm."""
 
 
 class ServiceBusSubscriber:
     """A link is tied to its session, so with sessions there is a new one for each `receive`."""
 
     def __init__(self, namespace: Namespace, subscription: Subscription, dead_letters: bool) -> None:
-        self.lock_s = max(LOCK_RANGE_S)
+        self.lock_s = LONGEST_LOCK_S
         self._reaching = partial(namespace.reaching, "receive", subscription.name)
         self._open = partial(namespace.receiver, subscription.name)
         self._sub_queue = ServiceBusSubQueue.DEAD_LETTER if dead_letters else None
@@ -56,11 +56,11 @@ class ServiceBusSubscriber:
         # An answer that comes late still counts, so wait for as long as the lock could last.
         if self._sessions:
             with self._holding() as link:
-                self._note_lock(link.session.renew_lock(timeout=self.lock_s))
+                self._note_lock(link.session.renew_lock(timeout=LONGEST_LOCK_S))
             return
         for token, message in list(self._held.items()):
             with suppress(LockLost), self._holding(token) as link:
-                self._note_lock(link.renew_message_lock(message, timeout=self.lock_s))
+                self._note_lock(link.renew_message_lock(message, timeout=LONGEST_LOCK_S))
         if not self._held:
             raise LockLost
 
@@ -97,17 +97,29 @@ class ServiceBusSubscriber:
             with suppress(ServiceBusError):  # Azure drops idle links, which is no outage
                 return self._pull(self._link, limit, wait_s)
         self._link = self._open(wait_s, sub_queue=self._sub_queue, socket_timeout=BATCH_POLL_S)
+        if self._sub_queue and self._holds_any(self._link):
+            wait_s = max(wait_s, FIRST_MESSAGE_S)
         return self._pull(self._link, limit, wait_s)
 
     def _pull(self, link: ServiceBusReceiver, limit: int, wait_s: float) -> list[ServiceBusReceivedMessage]:
-        try:
+        with self._disconnecting_on_error():
             messages = link.receive_messages(limit, wait_s)
-        except ServiceBusError:
-            self._disconnect()
-            raise
         if messages:
             self._note_lock(messages[0].locked_until_utc)
         return messages
+
+    def _holds_any(self, link: ServiceBusReceiver) -> bool:
+        """Dead letters get a brief visit, and silence on a new link does not show that there are none."""
+        with self._disconnecting_on_error():
+            return bool(link.peek_messages())
+
+    @contextmanager
+    def _disconnecting_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except ServiceBusError:
+            self._disconnect()
+            raise
 
     def _settle(self, token: str, settle: Callable[[ServiceBusReceiver, ServiceBusReceivedMessage], None]) -> None:
         with self._holding(token) as link:
@@ -148,5 +160,4 @@ class ServiceBusSubscriber:
 
     def _note_lock(self, until: datetime | None) -> None:
         if until:
-            shortest, longest = LOCK_RANGE_S
-            self.lock_s = min(max((until - datetime.now(UTC)).total_seconds(), shortest), longest)
+            self.lock_s = min(max((until - datetime.now(UTC)).total_seconds(), SHORTEST_LOCK_S), LONGEST_LOCK_S)
