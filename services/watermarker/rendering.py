@@ -1,5 +1,6 @@
 """Renders one chunk: decodes it once, covers faces, adds the mark and feeds every rung's encoder."""
 
+import ctypes
 import hashlib
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -60,6 +61,7 @@ class Renderer:
         with closing(_read_ahead(self._frames(source, chunk, poster))) as frames:
             self._encode(frames, paths)
         source.unlink()
+        _return_freed_memory()
 
         pieces = {
             rung.name: Piece(
@@ -98,10 +100,11 @@ class Renderer:
             self.on_frame(frame.pts)
 
     def _encode(self, frames: Iterator[list[av.VideoFrame]], paths: dict[Rung, Path]) -> None:
+        rate = self.mezzanine.frame_rate
         with ExitStack() as stack:
             outputs = [stack.enter_context(av.open(path, "w")) for path in paths.values()]
             streams = [
-                x264.add_encoder(output, rung, self.rungs[0], self.mezzanine.frame_rate, aligned=self.segmented)
+                x264.add_encoder(output, rung, rate, x264.threads_for(rung, self.rungs), aligned=self.segmented)
                 for output, rung in zip(outputs, paths, strict=True)
             ]
             for sizes in frames:
@@ -118,3 +121,9 @@ def _read_ahead(frames: Iterator[list[av.VideoFrame]]) -> Generator[list[av.Vide
         while sizes := coming.popleft().result():
             coming.append(thread.submit(next, frames, None))
             yield sizes
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps what an encoder freed in pieces that the next cannot use, so memory would creep up by the chunk."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

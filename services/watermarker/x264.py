@@ -1,6 +1,7 @@
 """The settings of the delivery encode."""
 
 import hashlib
+from collections.abc import Sequence
 from fractions import Fraction
 
 import av
@@ -16,13 +17,17 @@ JOINABLE = "stitchable=1"
 ONLY_FORCED_KEYFRAMES = "keyint=infinite:scenecut=0"
 THREADS_PER_CPU = 1.5
 MAX_THREADS = 12
-"""Each holds frames of its own. This many keep 1080p under a gigabyte."""
+"""For all rungs together. Each holds frames of its own, and this many keep 1080p under a gigabyte."""
+HUGE_PIXELS = 10_000_000
+FRUGAL = "rc-lookahead=4:sync-lookahead=0"
+"""Beyond 4K, the frames that x264 usually holds would not fit in a step's memory."""
 BT709, LIMITED_RANGE = 1, 1
 
 
-def add_encoder(output: OutputContainer, rung: Rung, top: Rung, rate: Fraction, *, aligned: bool) -> av.VideoStream:
+def add_encoder(output: OutputContainer, rung: Rung, rate: Fraction, threads: int, *, aligned: bool) -> av.VideoStream:
     """With `aligned`, keyframes fall only where the caller asks."""
-    parameters = f"{JOINABLE}:{ONLY_FORCED_KEYFRAMES}" if aligned else JOINABLE
+    wanted = {JOINABLE: True, ONLY_FORCED_KEYFRAMES: aligned, FRUGAL: rung.pixels > HUGE_PIXELS}
+    parameters = ":".join(name for name, applies in wanted.items() if applies)
     stream = output.add_stream("libx264", rate, QUALITY | {"forced-idr": "1", "x264-params": parameters})
     assert isinstance(stream, av.VideoStream)
     encoder = stream.codec_context
@@ -30,12 +35,18 @@ def add_encoder(output: OutputContainer, rung: Rung, top: Rung, rate: Fraction, 
     stream.time_base = encoder.time_base = TIME_BASE
     encoder.colorspace = encoder.color_primaries = encoder.color_trc = BT709
     encoder.color_range = LIMITED_RANGE
-    threads = min(THREADS_PER_CPU * usable_cpus(), MAX_THREADS)
-    # With one thread x264 would work inside the call, and keep the other rungs waiting.
-    encoder.thread_type, encoder.thread_count = "FRAME", max(2, round(threads * rung.pixels / top.pixels))
+    encoder.thread_type, encoder.thread_count = "FRAME", threads
     return stream
+
+
+def threads_for(rung: Rung, rungs: Sequence[Rung]) -> int:
+    """At least two: with one, x264 would work inside the call and keep the other rungs waiting."""
+    wanted = THREADS_PER_CPU * usable_cpus() * rung.pixels / rungs[0].pixels
+    allowed = MAX_THREADS * rung.pixels / sum(each.pixels for each in rungs)
+    return 2 if rung.pixels > HUGE_PIXELS else max(2, round(min(wanted, allowed)))
 
 
 def fingerprint() -> str:
     """Changes with whatever could change the headers. A worker deployed mid-order joins only chunks that match."""
-    return hashlib.sha256(repr((QUALITY, JOINABLE, ONLY_FORCED_KEYFRAMES, av.__version__)).encode()).hexdigest()[:8]
+    settings = (QUALITY, JOINABLE, ONLY_FORCED_KEYFRAMES, FRUGAL, av.__version__)
+    return hashlib.sha256(repr(settings).encode()).hexdigest()[:8]
