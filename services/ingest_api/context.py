@@ -10,12 +10,16 @@ from services.ingest_api.auth import Caller, Verifier
 from services.ingest_api.links import Links
 from wholecut.saga.parts import Parts
 
+OPS_PREFIX = "/v1/ops/"
+
 
 @dataclass(frozen=True)
 class Api:
     parts: Parts
     verifier: Verifier
     links: Links
+    open_blueprints: frozenset[str]
+    """Those whose routes need no token."""
 
 
 def api() -> Api:
@@ -33,3 +37,12 @@ def absolute_url(path: str) -> str:
 
 def reply(document: BaseModel, status: int = 200, headers: dict[str, str] | None = None) -> Response:
     return Response(document.model_dump_json(), status, headers, "application/json")
+
+
+def reply_if_changed(document: BaseModel) -> Response:
+    """The ETag covers the whole body, since links and places in the queue change without a new version."""
+    response = reply(document, headers={"Cache-Control": "private, no-cache"})
+    response.add_etag()
+    if request.if_none_match.contains_weak(response.get_etag()[0] or ""):
+        response.status_code = 304
+    return response

@@ -1,22 +1,17 @@
-"""Finishes deletes by erasing their sources, and clears away uploads that no order took."""
-
-from contextlib import closing
+"""Finishes deletes by erasing their sources, and clears away what has expired."""
 
 import sqlalchemy as sa
 
 from services.ingest_api import orders, uploads
+from services.ingest_api.chores import keep_up
 from services.ingest_api.lifecycle import Erased
+from services.ingest_api.webhooks import deliveries
 from wholecut.db.tables import orders as tables
 from wholecut.saga.parts import Parts
 
-POLL_S = 30
-
 
 def run(parts: Parts) -> None:
-    with closing(parts.database.listen(orders.ERASE_CHANNEL)) as listener:
-        while not parts.lifetime.stopping:
-            parts.lifetime.patiently(lambda: erase_due(parts))
-            listener.wait(POLL_S)
+    keep_up(parts, orders.ERASE_CHANNEL, lambda: erase_due(parts))
 
 
 def erase_due(parts: Parts) -> None:
@@ -26,8 +21,9 @@ def erase_due(parts: Parts) -> None:
         expired = uploads.expired(connection)
     for order in due:
         for upload_id in filter(None, (order.upload_id, order.watermark_upload_id)):
-            uploads.discard(parts, upload_id)
+            uploads.discard(parts, upload_id, only_if=lambda upload: not upload.reusable)
         with parts.database.transaction() as transaction:
             orders.apply(transaction, orders.find(transaction, order.id, lock=True) or order, Erased())
     for upload_id in expired:
-        uploads.discard(parts, upload_id)
+        uploads.discard(parts, upload_id, only_if=lambda upload: upload.has_expired)
+    deliveries.prune(parts.database)

@@ -1,4 +1,4 @@
-"""Signed links to outputs. A token opens one kind of output of one order, until it expires."""
+"""Signed links. A token opens one kind of output of one order, or one upload, until it expires."""
 
 import hmac
 import math
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from services.ingest_api.problems import Problem
 
+UPLOAD = "upload"
 LIFETIME_S = 6 * 3600
 WINDOW_S = 3600
 """Expiry is rounded up to this, so that all viewers share one URL and a cache can serve it."""
@@ -14,7 +15,8 @@ WINDOW_S = 3600
 
 @dataclass(frozen=True)
 class Grant:
-    order_id: str
+    subject: str
+    """The id of the order or the upload."""
     kind: str
     expires: int
 
@@ -24,20 +26,24 @@ class Links:
     secret: bytes
 
     def sign(self, grant: Grant) -> str:
-        claim = f"{grant.order_id}.{grant.kind}.{grant.expires}"
+        claim = f"{grant.subject}.{grant.kind}.{grant.expires}"
         return f"{claim}.{self._signature(claim)}"
 
     def verify(self, token: str) -> Grant:
         claim, _, signature = token.rpartition(".")
         if not hmac.compare_digest(signature.encode(), self._signature(claim).encode()):
-            raise Problem(403, "invalid_link", "The link is not valid.")
-        order_id, kind, expires = claim.split(".")
+            raise invalid_link()
+        subject, kind, expires = claim.split(".")
         if int(expires) < time.time():
-            raise Problem(403, "link_expired", "The link has expired. Get the order again for a new one.")
-        return Grant(order_id, kind, int(expires))
+            raise Problem(403, "link_expired", "The link has expired. Get its order or upload again for a new one.")
+        return Grant(subject, kind, int(expires))
 
     def _signature(self, claim: str) -> str:
         return hmac.digest(self.secret, claim.encode(), "sha256")[:16].hex()
+
+
+def invalid_link() -> Problem:
+    return Problem(403, "invalid_link", "The link is not valid.")
 
 
 def expiry(duration_s: float) -> int:

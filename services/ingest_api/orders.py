@@ -7,12 +7,14 @@ from typing import Any
 import sqlalchemy as sa
 import structlog
 
-from services.ingest_api import uploads
+from services.ingest_api import change_clock, deadline, uploads
+from services.ingest_api.deadline import Deadline
 from services.ingest_api.ids import ID, new_id
-from services.ingest_api.lifecycle import Change, OrderState, Status, advance
+from services.ingest_api.lifecycle import Change, OrderState, advance
 from services.ingest_api.options import OrderOptions
 from services.ingest_api.problems import Problem
-from wholecut.db.columns import now
+from services.ingest_api.webhooks import deliveries
+from services.ingest_api.webhooks.payload import OrderData, Payload, occasions
 from wholecut.db.database import insert_if_absent, wake
 from wholecut.db.tables.orders import orders, timeline
 from wholecut.saga import events as e
@@ -23,6 +25,11 @@ log = structlog.get_logger()
 ERASE_CHANNEL = "erase"
 # What a timeline shows of an event. The rest is storage keys and the order's own options.
 TIMELINE_FIELDS = {"attempt", "after", "code", "message", "reason"}
+
+_BY_ID = sa.select(orders).where(orders.c.id == sa.bindparam("id"))
+_LOCKED_BY_ID = _BY_ID.with_for_update()
+_INSERT, _INSERT_IN_TIMELINE = sa.insert(orders), sa.insert(timeline)
+_NEW = OrderState()
 
 
 @dataclass(frozen=True)
@@ -37,19 +44,28 @@ class Order:
     options: dict[str, Any]
     state: OrderState
     retry_of: str | None = None
+    deadline: Deadline = Deadline()  # noqa: RUF009
 
 
 def create(
     transaction: sa.Connection, owner: str, options: OrderOptions, upload_id: str, *, retry_of: str | None = None
 ) -> Order:
     image_id = options.watermark.upload_id if options.watermark else None
-    uploads.take(transaction, owner, [upload_id, image_id] if image_id else [upload_id])
-    created_at = now()
-    stored = options.model_dump(mode="json")
-    order = Order(new_id(), owner, 1, created_at, created_at, upload_id, image_id, stored, OrderState(), retry_of)
-    transaction.execute(sa.insert(orders), _columns(order))
+    source = uploads.take(transaction, owner, upload_id)
+    if image_id:
+        uploads.take(transaction, owner, image_id)
+    at = change_clock.stamp(transaction)
+    stored = options.model_dump(mode="json", exclude={"upload_id", "source_url"})
+    due = Deadline(left_s=options.deadline_s).following(_NEW, at)
+    order = Order(new_id(), owner, 1, at, at, upload_id, image_id, stored, _NEW, retry_of, due)
+    transaction.execute(_INSERT, _columns(order))
+    if due.at:
+        wake(transaction, deadline.CHANNEL)
     brief = e.Brief(
-        recipe=options.recipe(), source_key=uploads.key(upload_id), watermark_key=image_id and uploads.key(image_id)
+        recipe=options.recipe(),
+        source_key=uploads.key(upload_id),
+        source_is_link=source.is_link,
+        watermark_key=image_id and uploads.key(image_id),
     )
     _announce(transaction, e.OrderCreated(order_id=order.id, brief=brief))
     log.info("order_created", order_id=order.id)
@@ -73,36 +89,29 @@ def retried_as(connection: sa.Connection, order_id: str) -> str | None:
 def find(connection: sa.Connection, order_id: str, *, lock: bool = False) -> Order | None:
     if not ID.fullmatch(order_id):
         return None
-    query = sa.select(orders).where(orders.c.id == order_id)
-    row = connection.execute(query.with_for_update() if lock else query).first()
-    return _order(row) if row else None
-
-
-def page(
-    connection: sa.Connection, *, owner: str | None, status: Status | None, before: str | None, limit: int
-) -> list[Order]:
-    """Newest first."""
-    query = sa.select(orders).order_by(orders.c.id.desc()).limit(limit)
-    if owner:
-        query = query.where(orders.c.owner == owner)
-    if status:
-        query = query.where(orders.c.status == status)
-    if before:
-        query = query.where(orders.c.id < before)
-    return [_order(row) for row in connection.execute(query)]
+    row = connection.execute(_LOCKED_BY_ID if lock else _BY_ID, {"id": order_id}).first()
+    return from_row(row) if row else None
 
 
 def apply(transaction: sa.Connection, order: Order, change: Change) -> Order:
     """Move on an order that was found with `lock`, and emit what that calls for."""
     if isinstance(change, e.StepEvent) and not isinstance(change, e.Progressed):
-        _add_to_timeline(transaction, change)
+        insert_if_absent(transaction, timeline, **_timeline_entry(change))
     state, emitted = advance(order.id, order.state, change)
     if state == order.state:
         return order
-    changed = replace(order, state=state, version=order.version + 1, updated_at=now())
+    at = change_clock.stamp(transaction)
+    due = order.deadline.following(state, at)
+    changed = replace(order, state=state, version=order.version + 1, updated_at=at, deadline=due)
+    forgotten = {}
     if state.status == "deleted":
         changed = replace(changed, options={"metadata": order.options["metadata"]})
-    transaction.execute(sa.update(orders).where(orders.c.id == order.id), _columns(changed))
+        forgotten = {"idempotency_key": None, "fingerprint": None}
+    transaction.execute(sa.update(orders).where(orders.c.id == order.id), _columns(changed) | forgotten)
+    if due.at and not order.deadline.at:
+        wake(transaction, deadline.CHANNEL)
+    if url := order.options.get("webhook_url"):
+        _owe_webhooks(transaction, url, order, changed)
     for event in emitted:
         _announce(transaction, event)
     if state.status == "deleting" and state.undone:
@@ -116,28 +125,35 @@ def history(connection: sa.Connection, order_id: str) -> list[sa.Row[Any]]:
     return list(connection.execute(sa.select(timeline).where(timeline.c.order_id == order_id).order_by("time")))
 
 
+def from_row(row: sa.Row[Any]) -> Order:
+    fields = {name: getattr(row, name) for name in Order.__dataclass_fields__ if name not in ("state", "deadline")}
+    due = Deadline(row.deadline_at, row.deadline_left_s)
+    return Order(**fields, state=OrderState.model_validate(row.state), deadline=due)
+
+
+def _owe_webhooks(transaction: sa.Connection, url: str, before: Order, order: Order) -> None:
+    data = OrderData(id=order.id, status=order.state.status, version=order.version, metadata=order.options["metadata"])
+    for kind in occasions(before.state, order.state):
+        deliveries.owe(transaction, order.owner, url, Payload(type=kind, timestamp=order.updated_at, data=data))
+
+
 def _announce(transaction: sa.Connection, event: e.Event) -> None:
     emit(transaction, event)
-    _add_to_timeline(transaction, event)
+    transaction.execute(_INSERT_IN_TIMELINE, _timeline_entry(event))
 
 
-def _add_to_timeline(transaction: sa.Connection, event: e.Event) -> None:
-    insert_if_absent(
-        transaction,
-        timeline,
-        order_id=event.order_id,
-        event_id=event.id,
-        type=event.name,
-        service=event.service,
-        time=event.time,
-        detail=event.model_dump(mode="json", include=TIMELINE_FIELDS, exclude_none=True),
-    )
+def _timeline_entry(event: e.Event) -> dict[str, Any]:
+    return {
+        "order_id": event.order_id,
+        "event_id": event.id,
+        "type": event.name,
+        "service": event.service,
+        "time": event.time,
+        "detail": event.model_dump(mode="json", include=TIMELINE_FIELDS, exclude_none=True),
+    }
 
 
 def _columns(order: Order) -> dict[str, Any]:
-    return vars(order) | {"status": order.state.status, "state": order.state.model_dump(mode="json")}
-
-
-def _order(row: sa.Row[Any]) -> Order:
-    fields = {name: getattr(row, name) for name in Order.__dataclass_fields__}
-    return replace(Order(**fields), state=OrderState.model_validate(row.state))
+    columns = vars(order) | {"status": order.state.status, "state": order.state.model_dump(mode="json")}
+    del columns["deadline"]
+    return columns | {"deadline_at": order.deadline.at, "deadline_left_s": order.deadline.left_s}

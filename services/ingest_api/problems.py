@@ -5,7 +5,7 @@ from http import HTTPStatus
 import structlog
 from flask import Response
 from pydantic import BaseModel, Field, ValidationError
-from werkzeug.exceptions import HTTPException
+from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from wholecut.errors import Refused, Unavailable
 
@@ -54,6 +54,8 @@ def _as_problem(error: Exception) -> Problem:
             log.warning("request_deferred", cause=str(error))
             retry = {"Retry-After": str(RETRY_AFTER_S)}
             return Problem(503, "unavailable", "A part of the service is down. Try again shortly.", retry)
+        case RequestEntityTooLarge():
+            return Problem(413, "too_large", "The request's body is too large.")
         case HTTPException(code=int(status)):
             headers = {name: value for name, value in error.get_headers() if name != "Content-Type"}
             return Problem(status, HTTPStatus(status).name.lower(), error.description or error.name, headers)

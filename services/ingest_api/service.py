@@ -9,17 +9,26 @@ from typing import Any
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
-from services.ingest_api import collector, eraser, status
+from services.ingest_api import collector, eraser, status, timekeeper
 from services.ingest_api.app import create_app
 from services.ingest_api.auth import Verifier
+from services.ingest_api.webhooks import dispatcher
 from wholecut.db.schema import ensure_current
 from wholecut.errors import Misconfigured
 from wholecut.lifetime import GRACE_S, Lifetime
 from wholecut.saga.parts import Parts, open_parts
 from wholecut.settings import Settings
 
-LOOPS = {"order-status": status.run, "dead-letters": collector.run, "eraser": eraser.run}
-THREADS = 32
+LOOPS = {
+    "order-status": status.run,
+    "dead-letters": collector.run,
+    "eraser": eraser.run,
+    "deadlines": timekeeper.run,
+    "webhooks": dispatcher.run,
+}
+THREADS = 64
+SILENCE_S = 120
+"""A client that has vanished, or a player that is paused, gives its thread back after this."""
 
 
 def main(settings: Settings, *, until_idle: bool = False) -> None:
@@ -39,6 +48,17 @@ class OurLogs(Logger):
         self._access_log_enabled = False
         self.error_log.propagate = True
         self.error_log.setLevel(logging.WARNING)
+        self.error_log.addFilter(_without_request_text)
+
+
+def _without_request_text(record: logging.LogRecord) -> bool:
+    """Gunicorn quotes the request in these lines, and its path or headers may hold a token."""
+    if record.exc_info and isinstance(record.exc_info[1], TimeoutError):
+        return False  # SILENCE_S has passed, which is routine
+    for opening in ("Invalid request", "Error handling request"):
+        if str(record.msg).startswith(opening):
+            record.msg, record.args = opening, ()
+    return True
 
 
 class Server(BaseApplication):
@@ -59,6 +79,7 @@ class Server(BaseApplication):
             "control_socket_disable": True,
             "proc_name": "wholecut run ingest-api",
             "logger_class": OurLogs,
+            "pre_request": lambda _worker, request: request.unreader.sock.settimeout(SILENCE_S),
             "worker_exit": lambda _arbiter, _worker: self._stop_loops(),
         }
         for name, value in options.items():

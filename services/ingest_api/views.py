@@ -29,6 +29,9 @@ class OrderView(BaseModel):
     created_at: datetime
     updated_at: datetime
     upload_id: str
+    retry_of: str | None
+    queue_position: int | None = Field(description="While it is queued. 1 is next, and 1000 is that or further back.")
+    deadline_at: datetime | None = Field(description="While its deadline runs.")
     metadata: dict[str, JsonValue]
     error: OrderError | None
     stalled: Stalled | None
@@ -55,8 +58,9 @@ class Timeline(BaseModel):
     events: list[TimelineEntry]
 
 
-def view(order: Order) -> OrderView:
+def view(order: Order, queue_position: int | None = None) -> OrderView:
     shown = {"metadata": order.options["metadata"], "outputs": _links(order)}
+    shown |= {"queue_position": queue_position, "deadline_at": order.deadline.at}
     return OrderView.model_validate(vars(order) | vars(order.state) | shown)
 
 

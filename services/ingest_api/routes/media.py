@@ -12,6 +12,7 @@ from werkzeug.exceptions import RequestedRangeNotSatisfiable
 
 from services.ingest_api import orders
 from services.ingest_api.context import api
+from services.ingest_api.contracts.described import BINARY, described
 from services.ingest_api.problems import Problem
 from wholecut.storage.port import Missing
 
@@ -27,6 +28,7 @@ MEDIA_TYPES = {
     "mp4": "video/mp4",
     "vtt": "text/vtt",
 }
+FILE = {"description": "The file", "content": {"*/*": {"schema": BINARY}}}
 MAX_AGE_S = 300
 """How long a cache may go on serving a deleted order."""
 DIRECT_URL_S = 900
@@ -38,12 +40,13 @@ class MediaPath(BaseModel):
     name: str
 
 
-@routes.get("/<token>/<name>")
+@routes.get("/<token>/<name>", responses={200: FILE, 206: FILE, 304: None, 307: None})
+@described(optional_headers={"Range": {"type": "string"}}, problems=(403, 416))
 def get_output(path: MediaPath) -> Response:
     """Download an output, or a range of it"""
     grant = api().links.verify(path.token)
     with api().parts.database.reading() as connection:
-        order = orders.find(connection, grant.order_id)
+        order = orders.find(connection, grant.subject)
     output = ((order and order.state.outputs) or {}).get(grant.kind)
     name = FILE_NAME.fullmatch(path.name)
     try:
@@ -53,7 +56,6 @@ def get_output(path: MediaPath) -> Response:
     except Missing:
         raise Problem(404, "output_not_found", "There is no such output. Its order may have been deleted.") from None
     response.cache_control.max_age = min(MAX_AGE_S, int(grant.expires - time.time()))
-    response.access_control_allow_origin = "*"  # the link is the credential, and players live on any site
     return response
 
 
@@ -64,7 +66,10 @@ def _send(key: str, media_type: str) -> Response:
         return Response(status=307, headers={"Location": direct})
     size = storage.size(key)
     response = Response(mimetype=media_type, headers={"Accept-Ranges": "bytes"})
-    response.set_etag(hashlib.sha256(key.encode()).hexdigest()[:32])  # a key's content never changes
+    response.set_etag(etag := hashlib.sha256(key.encode()).hexdigest()[:32])  # a key's content never changes
+    if request.if_none_match.contains_weak(etag):
+        response.status_code = 304
+        return response
     start, stop = 0, size
     if request.range and len(request.range.ranges) == 1:
         first = request.range.ranges[0][0]

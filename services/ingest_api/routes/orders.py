@@ -1,65 +1,94 @@
 """/v1/orders"""
 
+from datetime import UTC, datetime
+from functools import partial
+
 import sqlalchemy as sa
 import structlog
 from flask import Response, request
 from flask_openapi import APIBlueprint
-from pydantic import BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, Field
 
-from services.ingest_api import intake, orders
-from services.ingest_api.context import absolute_url, api, caller, reply
+from services.ingest_api import idempotency, intake, listing, orders
+from services.ingest_api.context import absolute_url, api, caller, reply, reply_if_changed
+from services.ingest_api.contracts.described import BINARY, described, reference
+from services.ingest_api.idempotency import Placed
 from services.ingest_api.ids import ID
 from services.ingest_api.lifecycle import Status
+from services.ingest_api.options import OrderOptions
 from services.ingest_api.orders import Order
+from services.ingest_api.paging import Paging
 from services.ingest_api.problems import Problem
 from services.ingest_api.views import OrderPage, OrderView, Timeline, TimelineEntry, view
+from wholecut.errors import Unavailable
 from wholecut.saga.events import OrderAborted
 
-routes = APIBlueprint("orders", __name__, url_prefix="/v1/orders", abp_security=[{"bearer": []}])
+routes = APIBlueprint("orders", __name__, url_prefix="/v1/orders")
+
+KEYED = {idempotency.HEADER: {"type": "string", "pattern": f"^{idempotency.KEY.pattern}$"}}
+CONDITIONAL = {"If-None-Match": {"type": "string"}}
+FORM = {
+    "type": "object",
+    "properties": {"options": reference(OrderOptions), "watermark": BINARY, "video": BINARY},
+    "additionalProperties": False,
+}
+# A time at either end of the calendar has no equal in UTC.
+EARLIEST, LATEST = listing.EPOCH, datetime(9000, 1, 1, tzinfo=UTC)
 
 
 class OrderPath(BaseModel):
     order_id: str
 
 
-class Listing(BaseModel):
+class Listing(Paging):
+    cursor: str | None = Field(None, pattern=f"^{ID.pattern}-[0-9a-f]{{14}}$")
     status: Status | None = None
-    cursor: str | None = Field(None, pattern=f"^{ID.pattern}$")
-    limit: int = Field(50, ge=1, le=200)
+    updated_after: AwareDatetime | None = Field(None, description="Only those changed since, oldest change first.")
 
 
 @routes.post("", responses={202: OrderView})
+@described(
+    optional_headers=KEYED,
+    body={"application/json": reference(OrderOptions), "multipart/form-data": FORM},
+    problems=(400, 413, 415, 422),
+)
 def create_order() -> Response:
     """Place an order"""
     return _accepted(intake.accept(api().parts, caller().owner, request))
 
 
-@routes.get("", responses={200: OrderPage})
+@routes.get("", responses={200: OrderPage, 304: None})
+@described(optional_headers=CONDITIONAL)
 def list_orders(query: Listing) -> Response:
     """List orders, newest first"""
     owner = None if caller().is_operator else caller().owner
+    after = query.updated_after and min(max(query.updated_after, EARLIEST), LATEST)
+    page = partial(listing.changed, after=after) if after else partial(listing.newest)
     with api().parts.database.reading() as connection:
-        found = orders.page(connection, owner=owner, status=query.status, before=query.cursor, limit=query.limit + 1)
-    shown = [view(order) for order in found[: query.limit]]
-    return reply(OrderPage(orders=shown, next_cursor=shown[-1].id if len(found) > query.limit else None))
+        found = page(connection, owner=owner, status=query.status, cursor=query.cursor, limit=query.limit + 1)
+        shown, next_cursor = query.cut(found, listing.cursor_of)
+        return reply_if_changed(OrderPage(orders=_views(connection, shown), next_cursor=next_cursor))
 
 
-@routes.get("/<order_id>", responses={200: OrderView})
+@routes.get("/<order_id>", responses={200: OrderView, 304: None})
+@described(optional_headers=CONDITIONAL)
 def get_order(path: OrderPath) -> Response:
     """Get an order"""
     with api().parts.database.reading() as connection:
-        return reply(view(_visible(connection, path)))
+        return reply_if_changed(*_views(connection, [_visible(connection, path)]))
 
 
-@routes.get("/<order_id>/events", responses={200: Timeline})
+@routes.get("/<order_id>/events", responses={200: Timeline, 304: None})
+@described(optional_headers=CONDITIONAL)
 def get_timeline(path: OrderPath) -> Response:
     """Get an order's timeline"""
     with api().parts.database.reading() as connection:
         rows = orders.history(connection, _visible(connection, path).id)
-    return reply(Timeline(events=[TimelineEntry(id=row.event_id, **row._asdict()) for row in rows]))
+    return reply_if_changed(Timeline(events=[TimelineEntry(id=row.event_id, **row._asdict()) for row in rows]))
 
 
 @routes.post("/<order_id>/cancel", responses={202: OrderView})
+@described(problems=(409,))
 def cancel_order(path: OrderPath) -> Response:
     """Stop an order and roll it back"""
     with api().parts.database.transaction() as transaction:
@@ -71,11 +100,17 @@ def cancel_order(path: OrderPath) -> Response:
 
 
 @routes.post("/<order_id>/retry", responses={202: OrderView})
+@described(optional_headers=KEYED, problems=(400, 409, 422))
 def retry_order(path: OrderPath) -> Response:
     """Place a new order with the same source and options"""
-    with api().parts.database.transaction() as transaction:
-        retried = orders.retry(transaction, _visible(transaction, path))
-    return _accepted(retried)
+    database, key = api().parts.database, idempotency.key_of(request)
+    with database.reading() as connection:
+        order = _visible(connection, path)
+
+    def place(transaction: sa.Connection) -> Order:
+        return orders.retry(transaction, _visible(transaction, path, lock=True))
+
+    return _accepted(idempotency.once(database, order.owner, key, lambda: ["retry", order.id], place))
 
 
 @routes.delete("/<order_id>", responses={202: OrderView})
@@ -95,6 +130,19 @@ def _visible(connection: sa.Connection, path: OrderPath, *, lock: bool = False) 
     return order
 
 
-def _accepted(order: Order) -> Response:
-    structlog.contextvars.bind_contextvars(order_id=order.id)
-    return reply(view(order), 202, {"Location": absolute_url(f"/v1/orders/{order.id}")})
+def _views(connection: sa.Connection, found: list[Order]) -> list[OrderView]:
+    positions = listing.queue_positions(connection, found)
+    return [view(order, positions.get(order.id)) for order in found]
+
+
+def _accepted(placed: Placed) -> Response:
+    structlog.contextvars.bind_contextvars(order_id=placed.order.id)
+    headers = {"Location": absolute_url(f"/v1/orders/{placed.order.id}")}
+    if placed.replayed:
+        headers["Idempotent-Replayed"] = "true"
+    try:
+        with api().parts.database.reading() as connection:
+            [shown] = _views(connection, [placed.order])
+    except Unavailable:  # the order is placed, and an error would have it placed again
+        shown = view(placed.order)
+    return reply(shown, 202, headers)

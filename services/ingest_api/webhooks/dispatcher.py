@@ -1,0 +1,84 @@
+"""Makes the calls that are due, each on a thread. A receiver that hangs holds only its own few."""
+
+from collections import Counter
+from collections.abc import Iterable
+from datetime import datetime
+from functools import partial
+from time import monotonic
+
+import structlog
+
+from services.ingest_api.chores import keep_up
+from services.ingest_api.webhooks import deliveries, signing
+from services.ingest_api.webhooks.deliveries import Attempt, Delivery
+from wholecut.db.columns import now
+from wholecut.errors import Refused
+from wholecut.saga.parts import Parts
+
+log = structlog.get_logger()
+
+PER_RECEIVER = 4
+PER_OWNER = 32
+IN_ALL = 256
+TIME_LIMIT_S = 15
+
+
+def run(parts: Parts) -> None:
+    keep_up(parts, deliveries.CHANNEL, Dispatcher(parts).start_due)
+
+
+class Dispatcher:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self.in_flight: dict[object, Delivery] = {}
+
+    def start_due(self) -> datetime | None:
+        """Returns when the next call is due. One that waits for room is woken by the end of another."""
+        database = self._parts.database
+        while len(flying := self.in_flight.copy().values()) < IN_ALL:
+            receivers = _reaching(PER_RECEIVER, (delivery.receiver for delivery in flying))
+            owners = _reaching(PER_OWNER, (delivery.owner for delivery in flying))
+            with database.reading() as connection:
+                delivery = deliveries.soonest(connection, but_receivers=receivers, but_owners=owners)
+            due = delivery.next_attempt_at if delivery else None
+            if not (delivery and due and due <= now()):
+                return due
+            with database.transaction() as transaction:
+                if not deliveries.claim(transaction, delivery):
+                    continue
+                secrets = signing.secrets_of(transaction, delivery.owner)
+            self.in_flight[flight := object()] = delivery
+            self._parts.lifetime.start("webhook", partial(self._deliver, flight, secrets))
+        return None
+
+    def _deliver(self, flight: object, secrets: signing.Secrets) -> None:
+        delivery = self.in_flight[flight]
+        attempt = self._call(delivery, secrets)
+        log.info("webhook_called", order_id=delivery.order_id, status=attempt.status, error=attempt.error)
+        del self.in_flight[flight]  # first, so that the wake-up finds the room
+        self._parts.lifetime.patiently(partial(self._record, delivery, attempt))
+
+    def _record(self, delivery: Delivery, attempt: Attempt) -> None:
+        with self._parts.database.transaction() as transaction:
+            deliveries.record(transaction, delivery.id, attempt)
+
+    def _call(self, delivery: Delivery, secrets: signing.Secrets) -> Attempt:
+        from wholecut import address_guard  # kept out of start-up, with its HTTP client
+
+        at, body, ends = now(), delivery.body.encode(), monotonic() + TIME_LIMIT_S
+        headers = {"Content-Type": "application/json"} | secrets.headers(delivery.id, body)
+        try:
+            with (
+                address_guard.client(self._parts.settings.allowed_networks, lambda: ends - monotonic()) as http,
+                http.stream("POST", delivery.url or "", content=body, headers=headers) as response,
+            ):
+                return Attempt(at=at, status=response.status_code)
+        except Refused as refusal:
+            return Attempt(at=at, error=refusal.message)
+        except address_guard.TROUBLE as error:
+            cause = "it did not answer in time" if monotonic() >= ends else address_guard.describe(error)
+            return Attempt(at=at, error=f"The call failed: {cause}.")
+
+
+def _reaching(limit: int, names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count >= limit]

@@ -1,0 +1,34 @@
+"""What a receiver is told, and when."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field, JsonValue
+
+from services.ingest_api.lifecycle import OrderState, Status
+
+Kind = Literal["order.published", "order.rolled_back", "order.stalled", "order.deleted"]
+ON_REACHING: dict[Status, Kind] = {
+    "published": "order.published",
+    "rolled_back": "order.rolled_back",
+    "deleted": "order.deleted",
+}
+
+
+class OrderData(BaseModel):
+    id: str
+    status: Status
+    version: int = Field(description="Calls may come in any order. The highest version is the latest.")
+    metadata: dict[str, JsonValue]
+
+
+class Payload(BaseModel):
+    type: Kind
+    timestamp: datetime
+    data: OrderData
+
+
+def occasions(before: OrderState, after: OrderState) -> list[Kind]:
+    if after.status != before.status and after.status in ON_REACHING:
+        return [ON_REACHING[after.status]]
+    return ["order.stalled"] if after.stalled and not before.stalled else []

@@ -1,0 +1,17 @@
+import pytest
+
+
+@pytest.fixture
+def alice(client_for):
+    return client_for("alice")
+
+
+@pytest.fixture
+def bob(client_for):
+    return client_for("bob")
+
+
+@pytest.fixture
+def stranger(alice):
+    """Has no token."""
+    return alice.application.test_client()
