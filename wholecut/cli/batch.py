@@ -43,7 +43,8 @@ def open_session(url: str | None) -> Iterator[Session]:
         return
     from wholecut.cli.stack import private_stack
 
-    with private_stack(settings) as (stack, private), closing(connect(private, stack.url)) as client:
+    # Its socket never breaks and it is gone by the next run, so there is nothing to resume.
+    with private_stack(settings) as (stack, private), closing(connect(private, stack.url, resume=False)) as client:
         yield Session(client, lambda: stack.tend(POLL_S), private=True)
 
 

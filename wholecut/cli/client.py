@@ -1,22 +1,34 @@
 """A client of the HTTP API, whose errors are one-line sentences."""
 
 import json
+import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, TypeVar, cast
 
 import httpx
+import tenacity
 
+from wholecut.cli import resumable
 from wholecut.errors import Misconfigured, Refused, Unavailable
 from wholecut.settings import Settings
 
 Json = dict[str, Any]
+T = TypeVar("T")
+
+MAX_FORM_BYTES = 4 << 20
+"""A video up to this size goes in one request, which is as quick to repeat as to resume."""
+PATIENCE_S = 600
 
 
 class Client:
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str, journal: Path | None = None) -> None:
+        """`journal` is a folder for notes of unfinished uploads. Without one, every video goes in one request."""
         self.url = url
+        self._journal = journal
+        self._reached = False
         self._authorization = {"Authorization": f"Bearer {token.strip()}"}
         try:
             # A proxy in the environment is for other machines.
@@ -24,19 +36,49 @@ class Client:
         except httpx.InvalidURL:
             raise Misconfigured(f"{url} is not a URL. It should look like http://127.0.0.1:8080.") from None
 
-    def call(self, method: str, path: str, **request: Any) -> Json:
+    def call(self, method: str, path: str, headers: dict[str, str] | None = None, **request: Any) -> Json:
+        return cast(Json, self.signed(method, path, headers=self._authorization | (headers or {}), **request).json())
+
+    def signed(self, method: str, url: str, **request: Any) -> httpx.Response:
+        """For a URL that is its own credential, so no token goes with it."""
         with self._errors():
-            response = self._http.request(method, path, headers=self._authorization, **request)
-        return cast(Json, _checked(response).json())
+            response = self._http.request(method, url, **request)
+        self._reached = True
+        return _checked(response)
+
+    def patiently(self, call: Callable[[], T]) -> T:
+        """Repeat `call` through an outage. A server that has never answered is taken for a wrong address."""
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception(lambda error: isinstance(error, Unavailable) and self._reached),
+            wait=tenacity.wait_random_exponential(multiplier=0.2, max=10),
+            stop=tenacity.stop_after_delay(PATIENCE_S),
+            reraise=True,
+        )(call)
 
     def submit(self, video: Path, image: Path | None, options: Json, on_progress: Callable[[float], None]) -> Json:
-        with ExitStack() as opened:
-            # Small parts first, so that a bad one is refused before the video is sent.
-            parts: dict[str, Any] = {"options": (None, json.dumps(options))}
-            if image:
-                parts["watermark"] = ("watermark", opened.enter_context(image.open("rb")))
-            parts["video"] = ("video", _Watched(opened.enter_context(video.open("rb")), video, on_progress))
-            return self.call("POST", "/v1/orders", files=parts)
+        if not self._journal or video.stat().st_size <= MAX_FORM_BYTES:
+            return self._order(video, image, options, on_progress)
+        with resumable.uploaded(self, video, self._journal, on_progress) as upload_id:
+            return self._order(None, image, options | {"upload_id": upload_id}, on_progress)
+
+    def _order(
+        self, video: Path | None, image: Path | None, options: Json, on_progress: Callable[[float], None]
+    ) -> Json:
+        # Small parts first, so that a bad one is refused before the video is sent.
+        parts: dict[str, Any] = {"options": (None, json.dumps(options))}
+        if image:
+            parts["watermark"] = ("watermark", image.read_bytes())
+
+        def post(headers: dict[str, str]) -> Json:
+            if not video:
+                return self.call("POST", "/v1/orders", headers, files=parts)
+            with video.open("rb") as file:
+                video_part = {"video": ("video", _Watched(file, video, on_progress))}
+                return self.call("POST", "/v1/orders", headers, files=parts | video_part)
+
+        if not self._journal:
+            return post({})
+        return self.patiently(partial(post, {"Idempotency-Key": str(uuid.uuid4())}))
 
     def download(self, url: str, path: Path) -> None:
         """No token goes with it: a link is its own credential, and may redirect to storage."""
@@ -55,16 +97,16 @@ class Client:
             raise Unavailable(f"Cannot reach Wholecut at {self.url} ({error}). {advice}") from None
 
 
-def connect(settings: Settings, url: str | None = None) -> Client:
+def connect(settings: Settings, url: str | None = None, *, resume: bool = True) -> Client:
     """With no WHOLECUT_TOKEN, an API on this machine gets a development token."""
-    url = url or settings.url
+    url, journal = url or settings.url, settings.data_dir / "unfinished-uploads" if resume else None
     if settings.token:
-        return Client(url, settings.token.get_secret_value())
+        return Client(url, settings.token.get_secret_value(), journal)
     if not is_local(url):
         raise Misconfigured(f"Set WHOLECUT_TOKEN to a token for {url}.")
     from wholecut.keys import development_token
 
-    return Client(url, development_token(settings, "developer", ["orders", "ops"], lifetime_s=7 * 24 * 3600))
+    return Client(url, development_token(settings, "developer", ["orders", "ops"], lifetime_s=7 * 24 * 3600), journal)
 
 
 def is_local(url: str) -> bool:
@@ -76,9 +118,9 @@ def _checked(response: httpx.Response) -> httpx.Response:
         return response
     response.read()
     ours = response.headers.get("Content-Type") == "application/problem+json"
-    problem = response.json() if ours else {}
+    problem = response.json() if ours and response.content else {}
     detail = problem.get("detail", f"The server answered {response.status_code} {response.reason_phrase}.")
-    if response.status_code in (429, 502, 503, 504):
+    if response.status_code in (423, 429, 502, 503, 504):
         raise Unavailable(detail)
     if response.status_code == 401:
         raise Misconfigured(f"{detail} Check WHOLECUT_TOKEN.")

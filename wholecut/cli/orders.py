@@ -14,6 +14,9 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the API's JSON.")]
 @app.command("list")
 def list_orders(
     status: Annotated[str | None, typer.Option(help="Only orders with this status.")] = None,
+    updated_after: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Only those changed since, oldest change first.")
+    ] = None,
     limit: Annotated[int, typer.Option(help="At most 200.")] = 50,
     cursor: Annotated[str | None, typer.Option(help="Go on from an earlier page.")] = None,
     as_json: AsJson = False,
@@ -21,7 +24,7 @@ def list_orders(
     """List orders, newest first."""
     from wholecut.cli.order_display import print_orders
 
-    query = {"status": status, "limit": limit, "cursor": cursor}
+    query = {"status": status, "updated_after": updated_after, "limit": limit, "cursor": cursor}
     page = _call("GET", "", params={name: value for name, value in query.items() if value is not None})
     if as_json:
         typer.echo(json.dumps(page, indent=2))
