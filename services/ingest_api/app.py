@@ -12,7 +12,7 @@ from flask import Flask, Response, g, request
 from flask.json.provider import DefaultJSONProvider
 from flask_openapi import APIBlueprint, OpenAPI
 
-from services.ingest_api import cors, problems, routes
+from services.ingest_api import cors, problems, request_tracing, routes
 from services.ingest_api.auth import Verifier
 from services.ingest_api.context import OPS_PREFIX, Api, api
 from services.ingest_api.links import Links
@@ -47,6 +47,7 @@ def create_app(parts: Parts) -> Flask:
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
     app.url_map.merge_slashes = False  # or a mistyped path would be redirected to the gateway's upstream
     app.before_request(_begin)
+    request_tracing.trace_requests(app)
     app.after_request(_finish)
     app.register_error_handler(Exception, problems.respond)
     cors.allow(app, parts.settings.cors_origins)

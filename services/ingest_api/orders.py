@@ -95,8 +95,6 @@ def find(connection: sa.Connection, order_id: str, *, lock: bool = False) -> Ord
 
 def apply(transaction: sa.Connection, order: Order, change: Change) -> Order:
     """Move on an order that was found with `lock`, and emit what that calls for."""
-    if isinstance(change, e.StepEvent) and not isinstance(change, e.Progressed):
-        insert_if_absent(transaction, timeline, **_timeline_entry(change))
     state, emitted = advance(order.id, order.state, change)
     if state == order.state:
         return order
@@ -119,6 +117,11 @@ def apply(transaction: sa.Connection, order: Order, change: Change) -> Order:
     if state.status != order.state.status:
         log.info(f"order_{state.status}", order_id=order.id)
     return changed
+
+
+def add_to_history(transaction: sa.Connection, event: e.StepEvent) -> bool:
+    """Returns whether it was added. Progress and repeats are not."""
+    return not isinstance(event, e.Progressed) and insert_if_absent(transaction, timeline, **_timeline_entry(event))
 
 
 def history(connection: sa.Connection, order_id: str) -> list[sa.Row[Any]]:

@@ -9,7 +9,7 @@ from typing import Any
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
-from services.ingest_api import collector, eraser, status, timekeeper
+from services.ingest_api import collector, eraser, metrics, status, timekeeper
 from services.ingest_api.app import create_app
 from services.ingest_api.auth import Verifier
 from services.ingest_api.webhooks import dispatcher
@@ -25,6 +25,7 @@ LOOPS = {
     "eraser": eraser.run,
     "deadlines": timekeeper.run,
     "webhooks": dispatcher.run,
+    "metrics": metrics.run,
 }
 THREADS = 64
 SILENCE_S = 120

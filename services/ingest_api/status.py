@@ -2,7 +2,7 @@
 
 import structlog
 
-from services.ingest_api import orders
+from services.ingest_api import metrics, orders
 from wholecut.saga.consumer import Consumer
 from wholecut.saga.events import Event, StepEvent
 from wholecut.saga.parts import Parts
@@ -20,7 +20,10 @@ def run(parts: Parts) -> None:
 def record(parts: Parts, event: Event) -> None:
     assert isinstance(event, StepEvent)
     with parts.database.transaction() as transaction:
-        if order := orders.find(transaction, event.order_id, lock=True):
-            orders.apply(transaction, order, event)
-        else:
+        if not (order := orders.find(transaction, event.order_id, lock=True)):
             log.warning("order_unknown")
+            return
+        is_news = orders.add_to_history(transaction, event)
+        orders.apply(transaction, order, event)
+    if is_news:
+        metrics.observe(event)
