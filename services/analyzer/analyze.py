@@ -1,67 +1,138 @@
-"""The analyzer's work."""
+"""The analyzer's work: scan the video a stretch at a time, then follow faces through the scans."""
 
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from itertools import islice
+
+import av
 import cv2
+from pydantic import BaseModel
 
-from services.analyzer.detectors import Haar, YuNet
-from services.analyzer.model import find_yunet
-from services.analyzer.tracking import track
+from services.analyzer.detectors import Detector, load_detector
+from services.analyzer.keeping import no_face_at
+from services.analyzer.model import FILENAME, ModelSource, NoModel
+from services.analyzer.outline import MAX_BOXES, Outlines
+from services.analyzer.planning import Planner
+from services.analyzer.scan import SamplingScanner, Scan, Scanner
+from services.analyzer.search import QuickSearch, ThoroughSearch
+from services.analyzer.timeline import Timeline
+from services.analyzer.tracking import follow
+from wholecut.cpus import usable_cpus
 from wholecut.errors import Refused
-from wholecut.media.analysis import Analysis, Box
-from wholecut.media.mezzanine import Mezzanine, decode, seconds
-from wholecut.media.redaction import Area, Covers, Part, RedactionPlan
+from wholecut.media.analysis import Analysis
+from wholecut.media.mezzanine import Chunk, Mezzanine, decode, seconds
 from wholecut.saga.events import AnalysisCompleted, Note, TranscodingCompleted
 from wholecut.saga.job import Job
 
-SAMPLE_EVERY_S = 0.2
-DETECT_AT = 640
-CUT_DIFFERENCE = 30
-NO_YUNET = Note(
-    code="basic_face_detector", message="The YuNet model is not installed, so a Haar cascade found the faces."
+SCANNING = 0.95
+"""Its share of the step's progress."""
+REDACTED_PIXELS_PER_SCAN = 10**9
+"""About 30 s of a core. Sampled analysis is some ten times as fast."""
+NO_FACES = Note(code="no_faces_found", message="No faces were found, so nothing was redacted.")
+THINNED = Note(
+    code="face_tracks_thinned",
+    message=f"analysis.json lists the longest tracks and at most {MAX_BOXES:,} boxes. Redaction is not affected.",
 )
+
+_model_source = cache(ModelSource)
+
+
+class Scanned(BaseModel):
+    key: str
 
 
 def analyze(transcoded: TranscodingCompleted, job: Job) -> AnalysisCompleted:
-    redact = transcoded.brief.recipe.redact_faces
+    redaction = transcoded.brief.recipe.redact_faces
+    model = _model_source(job.settings.model_dir).get(insist=redaction is not None)
+    if not isinstance(model, NoModel):
+        return analyze_with(load_detector(model), transcoded, job)
+    lack = f"The YuNet face model is not in WHOLECUT_MODEL_DIR, and {model.cause}."
+    if redaction:
+        remedy = f"Redaction needs it: {'retry the order later, or ' if model.may_pass else ''}put {FILENAME} there."
+        raise Refused("redaction_unavailable", f"{lack} {remedy}")
+    basic = Note(code="basic_face_detector", message=f"{lack} A Haar cascade was used, which misses many faces.")
+    return analyze_with(load_detector(None), transcoded.model_copy(update={"notes": [*transcoded.notes, basic]}), job)
+
+
+def analyze_with(detector: Detector, transcoded: TranscodingCompleted, job: Job) -> AnalysisCompleted:
+    redaction = transcoded.brief.recipe.redact_faces
     mezzanine = job.load(transcoded.mezzanine_key, Mezzanine)
-    model = find_yunet(job.settings.model_dir)
-    if redact and (redact.keep or not model):
-        raise Refused("redaction_unavailable", "This server cannot redact faces.")
-    parts = []
-    detector = YuNet(model) if model else Haar()
-    scale = min(1, DETECT_AT / max(mezzanine.width, mezzanine.height))
-    width, height = round(mezzanine.width * scale), round(mezzanine.height * scale)
-    samples, cuts, previous, due = [], [], None, 0.0
-    for chunk in mezzanine.chunks:
-        covers = Covers(frames={})
-        for frame in decode(job.fetch(chunk.key), chunk):
-            thumbnail = frame.to_ndarray(width=64, height=36, format="bgr24")
-            if previous is not None and cv2.absdiff(thumbnail, previous).mean() > CUT_DIFFERENCE:
-                cuts.append(round(frame.time, 3))
-            previous = thumbnail
-            if redact or frame.time >= due:
-                due = frame.time + SAMPLE_EVERY_S - 0.01
-                samples.append(
-                    detector.detect(frame.to_ndarray(width=width, height=height, format="bgr24"), frame.time)
-                )
-            assert frame.pts is not None
-            covers.frames[frame.pts] = [_area(box, mezzanine) for box in samples[-1]]
-            job.progress(frame.time / seconds(mezzanine.end))
-        if redact:
-            parts.append(Part(start=chunk.start, key=job.save(f"covers/{chunk.start}.json", covers)))
-    plan = RedactionPlan(parts=parts, contact_sheet_key=None)
-    analysis = Analysis(detector=detector.name, faces=track(samples, cuts), scene_cuts=cuts)
+    size = mezzanine.width, mezzanine.height
+    for point in redaction.keep if redaction else ():
+        if point.t > seconds(mezzanine.end):
+            raise no_face_at(point, f"the video ends at {seconds(mezzanine.end):.3f} s.")
+
+    keys = _scan(mezzanine, detector, redaction is not None, job)
+
+    def read_scan(index: int) -> Scan:
+        job.progress(SCANNING)
+        return Scan.read(job.fetch(keys[index]))
+
+    timeline = Timeline.of(map(read_scan, range(len(keys))))
+    outlines = Outlines(timeline, size)
+    planner = Planner(redaction, timeline, size, job) if redaction else None
+    for track in follow(map(read_scan, range(len(keys))), timeline):
+        job.progress(SCANNING + (1 - SCANNING) * track["frame"][-1] / len(timeline.pts))
+        outlines.add(track)
+        if planner:
+            planner.add(track)
+
+    cuts = timeline.times[timeline.cuts].round(3).tolist()
+    notes = {NO_FACES: planner and not planner.found_a_face, THINNED: outlines.thinned}
     return AnalysisCompleted(
         order_id=transcoded.order_id,
         brief=transcoded.brief,
         mezzanine_key=transcoded.mezzanine_key,
-        analysis_key=job.save("analysis.json", analysis),
-        redaction_key=job.save("redaction.json", plan) if redact else None,
+        redaction_key=planner.store(read_scan) if planner else None,
+        analysis_key=job.save(
+            "analysis.json", Analysis(detector=detector.name, faces=outlines.faces(), scene_cuts=cuts)
+        ),
         video=transcoded.video,
-        notes=transcoded.notes + ([] if model else [NO_YUNET]),
+        notes=transcoded.notes + [note for note, applies in notes.items() if applies],
     )
 
 
-def _area(box: Box, mezzanine: Mezzanine) -> Area:
-    left, right = (int(min(max(box.x + box.w * k, 0), 1) * mezzanine.width) // 2 * 2 for k in (-0.3, 1.3))
-    top, bottom = (int(min(max(box.y + box.h * k, 0), 1) * mezzanine.height) // 2 * 2 for k in (-0.3, 1.3))
-    return left, top, right - left, bottom - top
+def _scan(mezzanine: Mezzanine, detector: Detector, exhaustive: bool, job: Job) -> list[str]:
+    """The keys of the scans. A chunk that would take too long for one checkpoint makes several."""
+    size = mezzanine.width, mezzanine.height
+    longest = max(1, REDACTED_PIXELS_PER_SCAN * (1 if exhaustive else 10) // (size[0] * size[1]))
+    cv2.setNumThreads(1)  # its images are small, and tiles already run side by side
+    keys = []
+    with ThreadPoolExecutor(usable_cpus()) as threads:
+
+        def scan(name: str, frames: Callable[[], Iterator[av.VideoFrame]]) -> Scanned:
+            if exhaustive:
+                scanner = Scanner(ThoroughSearch(detector, size, threads))
+            else:
+                scanner = SamplingScanner(QuickSearch(detector, size, threads))
+            scanner.scan(frames()).write(path := job.scratch / name)
+            return Scanned(key=job.store(f"scans/{name}", path))
+
+        for chunk in mezzanine.chunks:
+            reader = _Reader(chunk, mezzanine.end, job)
+            for first in range(0, chunk.frames, longest):
+                # With the detector in its name, a job that resumes with another one starts afresh.
+                name = f"{detector.name}-{chunk.start}-{first}.npz"
+                frames = partial(reader.frames, first, first + longest if first + longest < chunk.frames else None)
+                keys.append(job.checkpoint(name, Scanned, partial(scan, name, frames)).key)
+    return keys
+
+
+class _Reader:
+    """Decodes a chunk once, however many scans it is shared among, and not at all if they are all done."""
+
+    def __init__(self, chunk: Chunk, end: int, job: Job) -> None:
+        self._frames = self._decode(chunk, end, job)
+        self._position = 0
+
+    def frames(self, first: int, stop: int | None) -> Iterator[av.VideoFrame]:
+        position, self._position = self._position, stop or 0
+        return islice(self._frames, first - position, stop and stop - position)
+
+    @staticmethod
+    def _decode(chunk: Chunk, end: int, job: Job) -> Iterator[av.VideoFrame]:
+        for frame in decode(path := job.fetch(chunk.key), chunk):
+            job.progress(SCANNING * frame.time / seconds(end))
+            yield frame
+        path.unlink()

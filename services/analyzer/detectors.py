@@ -1,38 +1,98 @@
-"""Face detectors. Each takes an 8-bit BGR image and returns boxes as fractions of it."""
+"""Face detectors. Each takes an 8-bit BGR image and returns a row for each face: its box and a score from 0 to 1."""
 
+import os
+import re
+import threading
+from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
 import cv2
-from cv2.typing import MatLike
+import numpy as np
 
-from wholecut.media.analysis import Box
+from services.analyzer.boxes import Array
+
+SURE = 0.6
+"""A detection with this score is a face, whatever the frames around it show."""
+SAME_FACE = 0.35
+STRIDES = (8, 16, 32)
+
+
+class Detector(Protocol):
+    @property
+    def name(self) -> Literal["yunet", "haar"]: ...
+
+    def detect(self, image: Array, floor: float) -> Array:
+        """Faces that score at least `floor`. Safe to call from several threads."""
+
+
+@cache
+def load_detector(yunet: bytes | None) -> Detector:
+    return YuNet(yunet) if yunet else Haar()
 
 
 class YuNet:
+    """Runs in ONNX Runtime, which takes half the time that OpenCV does."""
+
     name: Literal["yunet"] = "yunet"
 
-    def __init__(self, model: Path) -> None:
-        self._network = cv2.FaceDetectorYN.create(str(model), "", (320, 320), score_threshold=0.6)
+    def __init__(self, model: bytes) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import; without it the library reports to its maker
+        import onnxruntime
 
-    def detect(self, image: MatLike, t: float) -> list[Box]:
-        self._network.setInputSize(image.shape[1::-1])
-        faces = self._network.detect(image)[1]
-        return [] if faces is None else [_box(image, t, *face[:4], face[-1]) for face in faces]
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # the layers are too small to share out: tiles run side by side instead
+        self._session = onnxruntime.InferenceSession(_for_any_size(model), options, ["CPUExecutionProvider"])
+
+    def detect(self, image: Array, floor: float) -> Array:
+        height, width = image.shape[:2]
+        padded = np.zeros((1, 3, height + -height % STRIDES[-1], width + -width % STRIDES[-1]), np.float32)
+        for plane, channel in zip(padded[0], cv2.split(image), strict=True):
+            plane[:height, :width] = channel
+        names = [f"{output}_{stride}" for stride in STRIDES for output in ("cls", "obj", "bbox")]
+        outputs = iter(self._session.run(names, {"input": padded}))
+        found = []
+        for stride in STRIDES:
+            scores, offsets = np.sqrt(next(outputs) * next(outputs)).ravel(), next(outputs)[0]
+            cells = np.flatnonzero(scores >= floor)
+            row, column = np.divmod(cells, padded.shape[3] // stride)
+            centre = (np.column_stack([column, row]) + offsets[cells, :2]) * stride
+            half = np.exp(offsets[cells, 2:]) * stride / 2
+            found.append(np.column_stack([centre - half, centre + half, scores[cells]]))
+        return strongest(np.concatenate(found))
+
+
+def _for_any_size(model: bytes) -> bytes:
+    """The network takes any size, but its file declares 640x640 and the shapes that follow from that.
+
+    Editing the bytes is sound because the file is pinned by checksum, and the `onnx` package takes 0.7 s to import.
+    """
+    fixed, free = b"\x0a\x03\x08\x80\x05" * 2, b"\x0a\x03\x12\x01h\x0a\x03\x12\x01w"
+    model = model.replace(fixed, free)
+    # Every other tensor's shape gets a field number that ONNX does not use, so that it is skipped.
+    return re.sub(
+        rb"\x08\x01\x12(?=.\x0a\x02\x08\x01\x0a(?!\x02\x08\x03\x0a))", b"\x08\x01\x7a", model, flags=re.DOTALL
+    )
 
 
 class Haar:
+    """Finds only upright faces that look at the camera."""
+
     name: Literal["haar"] = "haar"
 
     def __init__(self) -> None:
         self._cascade = cv2.CascadeClassifier(str(Path(cv2.__file__).parent / "data/haarcascade_frontalface_alt2.xml"))
+        self._busy = threading.Lock()
 
-    def detect(self, image: MatLike, t: float) -> list[Box]:
-        faces, votes = self._cascade.detectMultiScale2(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), 1.15, 3)
-        return [_box(image, t, *face, count / (count + 3)) for face, count in zip(faces, votes, strict=True)]
+    def detect(self, image: Array, floor: float) -> Array:
+        with self._busy:
+            boxes, votes = self._cascade.detectMultiScale2(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), 1.2, 2)
+        found = np.array([(x, y, x + w, y + h, n / (n + 3)) for (x, y, w, h), n in zip(boxes, votes, strict=True)])
+        return found[found[:, 4] >= floor] if len(found) else np.empty((0, 5))
 
 
-def _box(image: MatLike, t: float, *values: float) -> Box:
-    height, width = image.shape[:2]
-    x, y, w, h, score = (round(float(v / s), 4) for v, s in zip(values, (width, height, width, height, 1), strict=True))
-    return Box(t=round(t, 3), x=x, y=y, w=w, h=h, score=score)
+def strongest(found: Array) -> Array:
+    """One row for each face, best first."""
+    corner_and_size = np.column_stack([found[:, :2], found[:, 2:4] - found[:, :2]])
+    best = cv2.dnn.NMSBoxes(corner_and_size.tolist(), found[:, 4].tolist(), 0, SAME_FACE)
+    return found.take(np.asarray(best, int), axis=0)
