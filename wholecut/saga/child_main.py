@@ -31,10 +31,10 @@ def main(service: str, work_name: str, descriptor: str) -> None:
     while True:
         assignment = parent.recv()
         with structlog.contextvars.bound_contextvars(order_id=assignment.event.order_id):
-            parent.send(_outcome(work, assignment.event, Job(assignment, settings, storage, parent)))
+            parent.send(outcome_of(work, assignment.event, Job(assignment, settings, storage, parent)))
 
 
-def _outcome(work: Callable[[Event, Job], Completed], event: Event, job: Job) -> Completed | Exception:
+def outcome_of(work: Callable[[Event, Job], Completed], event: Event, job: Job) -> Completed | Exception:
     try:
         return work(event, job)
     except (Refused, Unavailable) as error:

@@ -60,6 +60,7 @@ class Job:
         self.settings = settings
         self.scratch = assignment.scratch
         """An empty folder, removed however the attempt ends."""
+        self.patiently = Lifetime().patiently
         self._assignment = assignment
         self._storage = storage
         self._parent = parent
@@ -111,7 +112,7 @@ class Job:
     def _transfer(self, call: Callable[[], T]) -> T:
         self._tell(Transferring())
         try:
-            return Lifetime().patiently(call)
+            return self.patiently(call)
         finally:
             self._tell(Advanced(self._progress))
 

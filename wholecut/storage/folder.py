@@ -84,6 +84,7 @@ class FolderStorage:
 
     def fetch(self, key: str, destination: Path) -> None:
         with _outages(), self._open(key):
+            destination.unlink(missing_ok=True)
             destination.symlink_to(self._path(key))
 
     def signed_url(self, key: str, media_type: str, lifetime_s: float) -> None:
