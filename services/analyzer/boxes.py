@@ -9,7 +9,7 @@ Array = NDArray[Any]
 
 
 def centres(boxes: Array) -> Array:
-    return np.asarray(boxes[..., :2] + boxes[..., 2:4]) / 2
+    return np.asarray((boxes[..., :2] + boxes[..., 2:4]) / 2)
 
 
 def sides(boxes: Array) -> Array:
