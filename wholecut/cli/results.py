@@ -46,12 +46,13 @@ def _check_replaceable(folder: Path, videos: Sequence[Path], *, overwrite: bool)
         raise Refused("output_exists", f"{folder} holds more than earlier results. Move it, or choose another -o.")
 
 
-def save(client: Client, outputs: Json, folder: Path) -> None:
+def save(client: Client, outputs: Json, folder: Path, *, contact_sheet: bool = False) -> None:
+    """The contact sheet shows the faces, so by default it stays out of a folder that may be passed on."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".wholecut-", dir=folder.parent) as temporary:
         draft, earlier = Path(temporary, "new"), Path(temporary, "old")
         for kind, url in outputs.items():
-            if url and kind != "expires_at":
+            if url and kind != "expires_at" and (contact_sheet or kind != "faces"):
                 _download(client, url, draft / kind if kind in BUNDLES else draft)
         try:
             if folder.exists():
