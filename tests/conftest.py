@@ -32,7 +32,7 @@ def pytest_collection_modifyitems(config, items):
     def wanted(item):
         if item.get_closest_marker("production"):
             return production
-        return not production or "part_urls" in item.fixturenames
+        return not production or "production" in item.fixturenames
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
     items[:] = filter(wanted, items)
@@ -50,10 +50,15 @@ def azurite(tmp_path_factory):
         yield server
 
 
+@pytest.fixture(scope="session")
+def production(request):
+    return request.config.getoption("--production")
+
+
 @pytest.fixture
-def part_urls(request, tmp_path):
+def part_urls(request, production, tmp_path):
     """Settings that name this test's own database, bus, storage and Redis. None, for the embedded parts."""
-    if not request.config.getoption("--production"):
+    if not production:
         yield {}
         return
     urls = {

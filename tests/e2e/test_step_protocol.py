@@ -66,6 +66,14 @@ def test_a_stopped_worker_is_replaced_and_resumes_from_its_checkpoint(system, st
     eventually(lambda: not list((system.folder / "data/scratch").iterdir()))
 
 
+def test_a_cancel_stops_work_that_writes_nothing(system):
+    order_id = held_in_the_analyzer(system)
+    [child] = system.processes["analyzer"].children()
+    system.http.post(f"/v1/orders/{order_id}/cancel")
+    eventually(lambda: is_gone(child))
+    assert chunks_made(system, "analyzer") == ["first"]
+
+
 def test_a_frozen_worker_that_wakes_after_a_rollback_writes_nothing(system):
     order_id = held_in_the_analyzer(system)
     frozen = system.processes["analyzer"]

@@ -2,7 +2,7 @@
 
 import os
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
@@ -119,6 +119,8 @@ def test_no_schedule_breaks_a_promise(world):
         stateful_step_count=25,
         derandomize=True,
         deadline=None,
+        phases=[Phase.generate],  # a schedule is 25 steps at most, and shrinking one takes minutes
+        report_multiple_bugs=False,
         suppress_health_check=[*HealthCheck],
     )
     run_state_machine_as_test(lambda: Saga(world), settings=search)

@@ -63,7 +63,7 @@ class System:
         if "ingest-api" not in without:
             self.wait_until_ready()
 
-    def start(self, *services, fake=False):
+    def start(self, *services, fake=False, wait=True):
         """Each as a process of its own. With `fake`, steps are those of `fake_steps`."""
         for service in services:
             faked = fake and service in STEPS
@@ -71,7 +71,7 @@ class System:
                 service,
                 [sys.executable, "-m", "tests.support.fake_steps", service] if faked else [*WHOLECUT, "run", service],
             )
-        if "ingest-api" in services:
+        if wait and "ingest-api" in services:
             self.wait_until_ready()
 
     def start_with_fake_steps(self):

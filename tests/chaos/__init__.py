@@ -1,0 +1,1 @@
+"""Faults thrown at real processes, and the promises checked from outside. docs/proofs.md has the results."""

@@ -1,0 +1,129 @@
+"""A whole system under a supervisor, with a switch on each thing that it depends on."""
+
+import os
+import shutil
+import sqlite3
+import subprocess
+import threading
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
+
+import psutil
+
+from tests.support.broker import Broker
+from tests.support.proxy import Proxy
+from tests.support.servers import Azurite, Postgres, Redis
+from tests.support.system import SERVICES, System
+
+DISK_BYTES = 1 << 30
+
+
+class Rig(ExitStack):
+    """`outages` maps a dependency's name to a context manager, inside which it is down."""
+
+    def __init__(self, folder, *, production, **settings):
+        super().__init__()
+        self.folder, self._production, self._settings = folder, production, settings
+        self.outages, self.restarts, self._closing = {}, 0, threading.Event()
+
+    def __enter__(self):
+        try:
+            self._assemble()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def family(self, service):
+        """The service's process, then its children."""
+        with suppress(psutil.Error):
+            process = self.system.processes[service]
+            return [process, *process.children(recursive=True)]
+        return []
+
+    def stop_supervising(self):
+        self._closing.set()
+        self._supervisor.join()
+
+    def _assemble(self):
+        self.redis = self.enter_context(Redis(self.folder / "redis"))
+        self.outages["redis"] = partial(_stopped, self.redis)
+        (data := self.folder / "data").mkdir()
+        if os.geteuid() == 0:  # only root can mount a disk that is small enough to fill
+            subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={DISK_BYTES}", "tmpfs", data], check=True)
+            self.callback(subprocess.run, ["umount", "--lazy", data], check=True)
+            self.outages["disk"] = partial(_filled, data)
+        urls = self._production_parts() if self._production else self._embedded_parts(data)
+        settings = urls | {"redis_url": self.redis.url, "allowed_networks": "127.0.0.1/32"} | self._settings
+        self.system = self.enter_context(closing(System(self.folder, **settings)))
+        self.system.cli("migrate", check=True)
+        self.system.start(*SERVICES)
+        self._supervisor = threading.Thread(target=self._supervise)
+        self._supervisor.start()
+        self.callback(self.stop_supervising)
+
+    def _embedded_parts(self, data):
+        self.outages["database"] = partial(_locked, data / "wholecut.db")
+        self.outages["bus"] = partial(_locked, data / "bus/bus.db")
+        return {}
+
+    def _production_parts(self):
+        postgres = self.enter_context(Postgres(self.folder / "postgres"))
+        azurite = self.enter_context(Azurite(self.folder / "azurite"))
+        wire = self.enter_context(Proxy(azurite.port))
+        # A frozen or killed service holds connections while its successor opens more.
+        lock_s = self._settings.get("lease_s")
+        broker = self.enter_context(Broker(self.folder / "broker", lock_s=lock_s, max_connections=50))
+        for name, server in {"database": postgres, "storage": wire, "bus": broker}.items():
+            self.outages[name] = partial(_stopped, server)
+        storage_url = azurite.new_container().replace(f":{azurite.port}/", f":{wire.port}/")
+        return {"database_url": postgres.new_database(), "storage_url": storage_url, "bus_url": broker.url}
+
+    def _supervise(self):
+        while not self._closing.wait(0.2):
+            for service in SERVICES:
+                if self.system.processes[service].poll() is not None:
+                    self.restarts += 1
+                    self.system.start(service, wait=False)
+
+
+@contextmanager
+def _stopped(server):
+    server.stop()
+    try:
+        yield
+    finally:
+        server.start()
+
+
+@contextmanager
+def _locked(path):
+    """SQLite has no server to stop. Holding its write lock is as near as it comes."""
+    with closing(sqlite3.connect(path, timeout=120, isolation_level=None)) as connection:
+        with suppress(sqlite3.OperationalError):  # on a full disk it is down already
+            connection.execute("BEGIN IMMEDIATE")
+        yield
+
+
+@contextmanager
+def _filled(folder):
+    """Kept full, so that what the services delete is no use to them."""
+    done, path = threading.Event(), folder / "ballast"
+
+    def fill():
+        with path.open("wb") as ballast:
+            while not done.is_set():
+                with suppress(OSError):
+                    os.posix_fallocate(ballast.fileno(), path.stat().st_size, shutil.disk_usage(folder).free)
+                full.set()
+                done.wait(0.05)
+
+    full, thread = threading.Event(), threading.Thread(target=fill)
+    thread.start()
+    full.wait()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+        path.unlink()

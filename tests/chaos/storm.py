@@ -1,0 +1,150 @@
+"""Orders of every kind, through faults of every kind."""
+
+import random
+import signal
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+
+import psutil
+from redis import Redis, RedisError
+
+from tests.chaos import verdict
+from tests.chaos.customers import Customers, catalogue
+from tests.chaos.rig import Rig
+from tests.support.system import SERVICES
+
+LEASE_S = 4
+CUSTOMERS = 24
+STUCK_AFTER_S = 300
+
+
+def storm(folder, *, production, orders, faults, seed):
+    """Returns figures, and the promises that were broken. The seed fixes the orders and faults, but not the timing."""
+    began = time.monotonic()
+    with Rig(folder, production=production, lease_s=LEASE_S, chunk_s=1) as rig:
+        customers = Customers(rig.system)
+        with customers.site:
+            weather = Weather(rig, random.Random(seed))
+            waiting = Crowd(customers, catalogue(folder), orders, seed)
+            operator, headway = rig.system.client("operator", ["orders", "ops"]), (0, time.monotonic())
+            # Faults keep step with the orders, so a slow machine gets the same mix as a fast one.
+            while waiting.finished < orders and time.monotonic() - headway[1] < STUCK_AFTER_S:
+                waiting.raise_any_error()
+                headway = headway if headway[0] == waiting.finished else (waiting.finished, time.monotonic())
+                if weather.thrown.total() < min(faults, faults * len(customers.placed) // orders + 1):
+                    weather.throw()
+                else:
+                    _replay_dead_letters(operator)
+                time.sleep(0.25)
+            weather.clear()
+            broken = list(verdict.breaches(rig, customers))
+            return {
+                "orders": dict(Counter(order.ending for order in customers.placed)),
+                "faults": weather.thrown.total(),
+                "by_kind": dict(sorted(weather.thrown.items())),
+                "restarts": rig.restarts,
+                "dead_letters": dict(verdict.letters(rig.system)),
+                "minutes": round((time.monotonic() - began) / 60, 1),
+            }, broken
+
+
+class Crowd:
+    """Each customer places an order, perhaps thinks better of it, waits for its end, and places the next."""
+
+    def __init__(self, customers, kinds, orders, seed):
+        self._customers, self._kinds, self._errors, self._done = customers, kinds, [], []
+        turns = iter(range(orders))
+        for _ in range(CUSTOMERS):
+            threading.Thread(target=self._shop, args=[turns, seed], daemon=True).start()
+
+    @property
+    def finished(self):
+        return len(self._done)
+
+    def raise_any_error(self):
+        if self._errors:
+            raise self._errors[0]
+
+    def _shop(self, turns, seed):
+        try:
+            for turn in turns:
+                dice, customers = random.Random(f"{seed} {turn}"), self._customers
+                order = customers.place(dice.choice(self._kinds))
+                if regret := dice.choices([None, customers.cancel, customers.delete], [8, 1, 1])[0]:
+                    time.sleep(dice.expovariate(1 / 5))
+                    regret(order)
+                customers.wait_for(order)
+                self._done.append(order)
+        except Exception as error:
+            self._errors.append(error)
+
+
+class Weather:
+    """Faults overlap, but never two on one victim."""
+
+    def __init__(self, rig, dice):
+        self.thrown, self._dice, self._pool, self._blowing = Counter(), dice, ThreadPoolExecutor(3), {}
+        self._faults = [("flush redis", "redis", partial(_flushed, rig.redis.url))]
+        self._faults += [(f"{name} down", name, outage) for name, outage in rig.outages.items()]
+        for service in SERVICES:
+            for verb in ("kill", "terminate", "freeze"):
+                fault = partial(_signalled, rig, service, verb, random.Random(dice.random()))
+                self._faults.append((f"{verb} {service}", service, fault))
+        self._deck = []
+
+    def throw(self):
+        for victim, future in list(self._blowing.items()):
+            if future.done():
+                self._blowing.pop(victim).result()
+        self._deck = self._deck or self._dice.sample(self._faults, len(self._faults))
+        name, victim, fault = self._deck[-1]
+        if victim not in self._blowing and len(self._blowing) < 3:
+            self._deck.pop()
+            self.thrown[name] += 1
+            self._blowing[victim] = self._pool.submit(_hold, fault, self._dice.uniform(0.2, 1.6 * LEASE_S))
+
+    def clear(self):
+        for future in self._blowing.values():
+            future.result()
+        self._pool.shutdown()
+
+
+def _hold(fault, seconds):
+    with fault():
+        time.sleep(seconds)
+
+
+@contextmanager
+def _signalled(rig, service, verb, dice):
+    """A kill or a freeze takes the service's own process, one of its children, or them all."""
+    family = rig.family(service)
+    victims = family[:1] if verb == "terminate" else dice.choice([family, family[:1], family[-1:]])
+    _send(victims, {"kill": signal.SIGKILL, "terminate": signal.SIGTERM, "freeze": signal.SIGSTOP}[verb])
+    try:
+        yield
+    finally:
+        _send(victims if verb == "freeze" else [], signal.SIGCONT)
+
+
+def _send(processes, number):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
+
+
+@contextmanager
+def _flushed(url):
+    with Redis.from_url(url) as redis, suppress(RedisError):
+        redis.flushall()
+    yield
+
+
+def _replay_dead_letters(operator):
+    """A worker that is killed on each attempt at one message rightly gives it up. The verdict checks the reasons."""
+    with suppress(Exception):  # the API may be down, and we come round again
+        for letter in operator.get("/v1/ops/dead-letters", timeout=1).json()["dead_letters"]:
+            operator.post(f"/v1/ops/dead-letters/{letter['id']}/replay", timeout=1)

@@ -1,0 +1,118 @@
+"""`python -m tests.protocol.teeth`: breaks each rule of the protocol in a copy of the source, and expects a failure."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.needs import ROOT
+
+CONSUMER, LEDGER, RUNNER, UNDO = (f"wholecut/saga/{name}.py" for name in ("consumer", "ledger", "runner", "undo"))
+SEARCH = "protocol/test_any_schedule.py"
+MOMENT, ROWS = "protocol/test_every_moment.py::test_", "wholecut/saga/test_ledger.py::test_"
+LIVE, DESK = "e2e/test_step_protocol.py::test_", "services/ingest_api/desk/test_letters.py::test_"
+
+
+@dataclass(frozen=True)
+class Break:
+    rule: str
+    file: str
+    old: str
+    new: str
+    caught_by: str
+
+
+# fmt: off
+BREAKS = [
+    Break("Redis is written only after the outcome commits", CONSUMER,
+          "self._handle(event, message.id)",
+          "self.parts.seen.add(self.subscription.name, event.id); self._handle(event, message.id)", SEARCH),
+    Break("A step that has its outcome is not run again", LEDGER,
+          "if row.state != State.RUNNING:", "if False:", SEARCH),
+    Break("A live lease is waited for", LEDGER,
+          "if row.holder and not (take_over and row.lease_until < now()):", "if False:",
+          ROWS + "a_live_lease_is_never_taken"),
+    Break("A lease that lapsed in an outage is not a crash", RUNNER,
+          "take_over=watched_s > self.ledger.lease_s / 3", "take_over=True",
+          MOMENT + "a_lease_that_lapsed_in_an_outage_stays_with_its_holder"),
+    Break("Each attempt raises the fence", LEDGER,
+          "fence = row.fence + 1", "fence = 1", ROWS + "a_superseded_worker_can_commit_nothing"),
+    Break("A commit needs the current fence", LEDGER,
+          " & (ledger.c.fence == lease.fence)", "", ROWS + "a_superseded_worker_can_commit_nothing"),
+    Break("A commit needs a running step", LEDGER,
+          " & (ledger.c.state == State.RUNNING)", "", MOMENT + "a_worker_that_thaws_after_the_end_changes_nothing"),
+    Break("A file's name holds its fence", RUNNER,
+          "{self._lease.fence}/", "1/", MOMENT + "a_worker_that_thaws_before_the_tidying_spoils_no_committed_file"),
+    Break("The fence is checked after the placeholder is made", RUNNER,
+          "patiently(partial(self._ledger.check, self._lease))", "pass",
+          MOMENT + "a_worker_that_thaws_after_the_end_changes_nothing"),
+    Break("A write needs its placeholder", "wholecut/storage/folder.py",
+          "source = source.resolve(strict=True)", "source = source.resolve(); self.reserve(placeholder.key)",
+          MOMENT + "a_worker_that_thaws_after_the_end_changes_nothing"),
+    Break("An undo fences the work", LEDGER,
+          "self._update(transaction, order_id, state=State.UNDONE)", "pass", SEARCH),
+    Break("An undo deletes before it confirms", UNDO,
+          "patiently(partial(self.parts.storage.delete,",
+          "patiently(partial(self.ledger.finish_undo, order_id)); patiently(partial(self.parts.storage.delete,",
+          MOMENT + "a_crash_in_an_undo_leaves_nothing"),
+    Break("Tidying keeps the outputs", UNDO, "prefix(order_id), keep)", "prefix(order_id))", SEARCH),
+    Break("The first outcome wins", "services/ingest_api/lifecycle.py",
+          "case e.WatermarkingCompleted() if state.status in OPEN:", "case e.WatermarkingCompleted():", SEARCH),
+    Break("A rollback waits for every undo", "services/ingest_api/lifecycle.py", "return all(", "return any(", SEARCH),
+    Break("A refusal fails the order and is not retried", RUNNER,
+          "case Refused(code=code, message=message):", "case Refused(code=code, message=message) if False:", SEARCH),
+    Break("An outage is waited out", "wholecut/lifetime.py",
+          "retry=tenacity.retry_if_exception_type(Unavailable)", "retry=tenacity.retry_never",
+          MOMENT + "an_outage_is_not_a_failure"),
+    Break("A full disk counts no failure", RUNNER,
+          "except Unavailable as outage:", "except MemoryError as outage:",
+          LIVE + "a_full_disk_delays_an_order_and_counts_no_failure"),
+    Break("A killed worker is counted", LEDGER,
+          "return row.failures + 1, WORKER_LOST", "return row.failures, WORKER_LOST",
+          ROWS + "failures_and_lost_workers_use_up_the_attempts_until_a_replay"),
+    Break("A replay starts a new count", LEDGER, "if row.message_id != message_id:", "if False:", SEARCH),
+    Break("A checkpoint clears the count", LEDGER,
+          "self._expiry(), failures=0)", "self._expiry())", ROWS + "a_job_that_advances_outlives_any_number_of_evictions"),
+    Break("SIGTERM releases the lease", RUNNER,
+          "    self.ledger.release(lease)", "    pass",
+          LIVE + "a_stopped_worker_is_replaced_and_resumes_from_its_checkpoint"),
+    Break("Scratch is cleared after a kill", "wholecut/scratch.py", "for folder in folders:", "for folder in []:",
+          LIVE + "a_stopped_worker_is_replaced_and_resumes_from_its_checkpoint"),
+    Break("Being fenced stops the work", RUNNER,
+          "        with suppress(Unavailable):\n            if advanced",
+          "        with suppress(Unavailable, Fenced):\n            if advanced",
+          LIVE + "a_cancel_stops_work_that_writes_nothing"),
+    Break("A hang is noticed", RUNNER, "case None if monotonic() > hung_at:", "case None if False:",
+          LIVE + "each_kind_of_bug_is_retried_and_then_dead_lettered"),
+    Break("A message that cannot be parsed is dead-lettered", CONSUMER,
+          "except (Unreadable, Poison) as error:", "except Poison as error:",
+          LIVE + "a_message_that_cannot_be_parsed_is_dead_lettered_and_blocks_nothing"),
+    Break("A row is marked only after the broker has it", "outbox_relay/relay.py",
+          "            bus.send(messages)",
+          "            connection.execute(sa.update(outbox), {'sent_at': now()}); bus.send(messages)",
+          "outbox_relay/test_relay.py"),
+    Break("A replay goes to one subscription", "services/ingest_api/desk/letters.py",
+          "target=letter.subscription", "target=None", DESK + "a_replay_goes_once_to_one_subscription_and_is_recorded"),
+    Break("A discard aborts the order", "services/ingest_api/desk/letters.py",
+          "if diagnosis.discard_aborts(letter.subscription, letter.impact):", "if False:", SEARCH),
+]
+# fmt: on
+
+
+def is_caught(flaw):
+    with tempfile.TemporaryDirectory() as folder:
+        copy = shutil.copytree(ROOT, Path(folder, "copy"), ignore=shutil.ignore_patterns(".*"))
+        (copy / flaw.file).write_text((ROOT / flaw.file).read_text().replace(flaw.old, flaw.new))
+        command = [sys.executable, "-m", "pytest", "-x", f"tests/{flaw.caught_by}"]
+        return subprocess.run(command, cwd=copy, capture_output=True).returncode == 1
+
+
+if __name__ == "__main__":
+    missed = 0
+    for flaw in BREAKS:
+        if any(word in flaw.rule for word in sys.argv[1:] or [""]):
+            missed += not (caught := is_caught(flaw))
+            print(f"{'caught' if caught else 'MISSED'}  {flaw.rule}  ({flaw.caught_by})", flush=True)
+    sys.exit(bool(missed))
