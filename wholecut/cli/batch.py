@@ -49,13 +49,21 @@ def open_session(url: str | None) -> Iterator[Session]:
 
 
 def run_batch(
-    videos: Sequence[Path], output: Path, image: Path | None, options: Json, *, overwrite: bool, url: str | None
+    videos: Sequence[Path],
+    output: Path,
+    image: Path | None,
+    options: Json,
+    *,
+    overwrite: bool,
+    url: str | None,
+    contact_sheet: bool,
 ) -> bool:
     """Returns whether every video was published."""
     _check_options(image, options)
     folders = results.plan(videos, output, overwrite=overwrite)
     with open_session(url) as session:
-        return all(order.get("status") == "published" for order in Batch(session, image, options).run(folders))
+        orders = Batch(session, image, options, contact_sheet).run(folders)
+    return all(order.get("status") == "published" for order in orders)
 
 
 def _check_options(image: Path | None, options: Json) -> None:
@@ -77,6 +85,7 @@ class Batch:
     session: Session
     image: Path | None
     options: Json
+    contact_sheet: bool = False
     _flying: dict[str, Path] = field(default_factory=dict)
 
     def run(self, folders: dict[Path, Path]) -> list[Json]:
@@ -107,7 +116,7 @@ class Batch:
         order = client.call("GET", f"/v1/orders/{order_id}")
         bars.steps(video, order["steps"])
         if order["status"] == "published":
-            results.save(client, order["outputs"], folder)
+            results.save(client, order["outputs"], folder, contact_sheet=self.contact_sheet)
             bars.published(video, folder, order["notes"])
         elif order["status"] == "rolled_back":
             bars.failed(video, "{message} ({code})".format(**order["error"]))

@@ -28,6 +28,9 @@ def process(
     keep_face: Annotated[
         list[str] | None, typer.Option(metavar="T,X,Y", help="Spare the face at this second and point. Repeatable.")
     ] = None,
+    contact_sheet: Annotated[
+        bool, typer.Option("--contact-sheet", help="Also save faces.jpg: each face, uncovered, with its T,X,Y.")
+    ] = False,
     max_resolution: Annotated[int | None, typer.Option(help="Caps the short side.  [default: 1080]")] = None,
     hls: Annotated[bool, typer.Option("--hls", help="Also make an HLS ladder and a storyboard.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")] = False,
@@ -36,8 +39,8 @@ def process(
     """Transcode, analyze and watermark videos, and save the results."""
     from wholecut.cli.batch import run_batch
 
-    if keep_face and not redact_faces:
-        raise Refused("invalid_options", "--keep-face needs --redact-faces.")
+    if (keep_face or contact_sheet) and not redact_faces:
+        raise Refused("invalid_options", f"--{'keep-face' if keep_face else 'contact-sheet'} needs --redact-faces.")
     look = _given(position=position, width=width, margin=margin, opacity=opacity)
     if look and not watermark and text is None:
         raise Refused("invalid_options", f"--{next(iter(look))} needs --watermark or --text.")
@@ -47,7 +50,7 @@ def process(
         max_resolution=max_resolution,
         hls=hls,
     )
-    if not run_batch(videos, output, watermark, options, overwrite=overwrite, url=url):
+    if not run_batch(videos, output, watermark, options, overwrite=overwrite, url=url, contact_sheet=contact_sheet):
         raise typer.Exit(1)
 
 
