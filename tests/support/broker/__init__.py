@@ -91,6 +91,10 @@ class Broker:
         """Deliver nothing on a link until it is this old."""
         self._call("set_faults", warm_up_s=seconds)
 
+    def delay_everything(self, seconds):
+        """Be this far away."""
+        self._call("set_faults", latency_s=seconds)
+
     def throttle(self, on=True):
         """Answer sends, renewals and new links with "server busy"."""
         self._call("set_faults", throttling=on)
@@ -107,7 +111,7 @@ class Broker:
 
     def count(self, what):
         """Also `refused_connections`, `duplicates`, `renewals`, `throttled`, `expired_locks`, and for a subscription
-        `NAME.delivered`, `NAME.messages` and `NAME.dead_letters`, of which the last two are what it holds now.
+        `NAME.delivered`, and what it has now: `NAME.receivers`, `NAME.messages` and `NAME.dead_letters`.
         """
         return self._call("counts").get(what, 0)
 

@@ -152,6 +152,7 @@ class Faults:
     renewal_delay_s: float = 0
     send_delay_s: float = 0
     warm_up_s: float = 0
+    latency_s: float = 0
     throttling: bool = False
 
 
@@ -206,6 +207,7 @@ class Namespace:
             if queue.dead_letters:
                 name = path.rpartition("/")[2]
                 counts[f"{name}.delivered"] = queue.delivered
+                counts[f"{name}.receivers"] = len(queue.outlets)
                 counts[f"{name}.messages"] = len(queue.messages())
                 counts[f"{name}.dead_letters"] = len(queue.dead_letters.messages())
         return counts

@@ -57,8 +57,12 @@ class Peer(asyncio.Protocol):
         for outlet in list(self._outlets.values()):
             outlet.pump()
         while (size := self._engine.pending()) > 0:
-            self.socket.write(self._engine.peek(size))
+            self._loop.call_later(self.namespace.faults.latency_s, self._write, self._engine.peek(size))
             self._engine.pop(size)
+
+    def _write(self, data):
+        if not self.socket.is_closing():
+            self.socket.write(data)
 
     def _leave(self):
         self.admitted = False

@@ -254,6 +254,17 @@ def test_a_brief_visit_finds_a_dead_letter_that_is_slow_to_come(broker, bus, rec
     assert [delivery.message for delivery in receiver(WORK, dead_letters=True).receive(5, 0.1)] == [sent]
 
 
+@both_kinds
+def test_a_namespace_further_away_than_our_sockets_wait_still_serves(broker, bus, receiver, subscription):
+    bus.send([sent := message(subscription)])
+    broker.delay_everything(0.25)
+    one = receiver(subscription)
+    [delivery] = one.receive(5, SOON_S)
+    one.renew()
+    one.complete(delivery)
+    assert (delivery.message, delivery.count, broker.count(f"{subscription.name}.messages")) == (sent, 1, 0)
+
+
 def test_an_id_that_is_too_long_is_unsendable(bus):
     with pytest.raises(Unsendable):
         bus.send([replace(message(), id="x" * 129)])
