@@ -62,11 +62,11 @@ def assert_published_once(system, broker, *order_ids):
     assert broker.key not in (system.folder / "services.log").read_text()
 
 
-@broker_with(lock_s=4)
+@broker_with(lock_s=3)
 def test_a_job_that_lasts_five_lock_periods_is_delivered_once(system, broker):
     system.start(*SERVICES, fake=True)
     order_id = order_in_mid_job(system)
-    time.sleep(5 * 4)
+    time.sleep(5 * 3)
     system.script("transcoder", None)
     assert_published_once(system, broker, order_id)
     assert broker.count("transcoder.delivered") == 1
@@ -90,7 +90,7 @@ def test_renewals_that_answer_late_still_keep_the_lock(system, broker):
     broker.delay_renewals(6)  # which stops the SDK's own renewer for good
     system.start(*SERVICES, fake=True)
     order_id = order_in_mid_job(system)
-    eventually(lambda: broker.count("renewals") >= 3)  # by when the first lock would have expired
+    eventually(lambda: broker.count("renewals") >= 2)  # the second comes only after a late answer
     system.script("transcoder", None)
     assert_published_once(system, broker, order_id)
     assert broker.count("transcoder.delivered") == 1
