@@ -1,5 +1,8 @@
 """Finishes deletes by erasing their sources, and clears away what has expired."""
 
+import posixpath
+from contextlib import suppress
+
 import sqlalchemy as sa
 
 from services.ingest_api import orders, uploads
@@ -7,11 +10,22 @@ from services.ingest_api.chores import keep_up
 from services.ingest_api.lifecycle import Erased
 from services.ingest_api.webhooks import deliveries
 from wholecut.db.tables import orders as tables
+from wholecut.errors import Unavailable
+from wholecut.saga.events import Outputs
 from wholecut.saga.parts import Parts
+
+REDIRECTED = ("mp4", "hls")
 
 
 def run(parts: Parts) -> None:
     keep_up(parts, orders.ERASE_CHANNEL, lambda: erase_due(parts))
+
+
+def take_down(parts: Parts, outputs: Outputs) -> None:
+    """A viewer who was redirected to storage no longer asks the API, so these files cannot wait for the undo."""
+    with suppress(Unavailable):  # the undo removes them too
+        for key in filter(None, map(outputs.get, REDIRECTED)):
+            parts.storage.delete(f"{posixpath.dirname(key)}/")
 
 
 def erase_due(parts: Parts) -> None:

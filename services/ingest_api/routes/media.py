@@ -31,8 +31,6 @@ MEDIA_TYPES = {
 FILE = {"description": "The file", "content": {"*/*": {"schema": BINARY}}}
 MAX_AGE_S = 300
 """How long a cache may go on serving a deleted order."""
-DIRECT_URL_S = 900
-"""Longer than the redirect to it is cached. A delete removes the file, so it outlives no order."""
 
 
 class MediaPath(BaseModel):
@@ -48,21 +46,22 @@ def get_output(path: MediaPath) -> Response:
     with api().parts.database.reading() as connection:
         order = orders.find(connection, grant.subject)
     output = ((order and order.state.outputs) or {}).get(grant.kind)
-    name = FILE_NAME.fullmatch(path.name)
+    name, left_s = FILE_NAME.fullmatch(path.name), grant.expires - time.time()
     try:
         if not (output and name and name[1] in MEDIA_TYPES):
             raise Missing
-        response = _send(posixpath.join(posixpath.dirname(output), path.name), MEDIA_TYPES[name[1]])
+        response = _send(posixpath.join(posixpath.dirname(output), path.name), MEDIA_TYPES[name[1]], left_s)
     except Missing:
         raise Problem(404, "output_not_found", "There is no such output. Its order may have been deleted.") from None
-    response.cache_control.max_age = min(MAX_AGE_S, int(grant.expires - time.time()))
+    response.cache_control.max_age = min(MAX_AGE_S, int(left_s))
     return response
 
 
-def _send(key: str, media_type: str) -> Response:
+def _send(key: str, media_type: str, left_s: float) -> Response:
     storage = api().parts.storage
     # Only the bulk is redirected. A playlist's relative links must resolve against its signed address.
-    if media_type == "video/mp4" and (direct := storage.signed_url(key, media_type, DIRECT_URL_S)):
+    # A browser seeks at the address that it was redirected to, so that must last as long as the link.
+    if media_type == "video/mp4" and (direct := storage.signed_url(key, media_type, left_s)):
         return Response(status=307, headers={"Location": direct})
     size = storage.size(key)
     response = Response(mimetype=media_type, headers={"Accept-Ranges": "bytes"})

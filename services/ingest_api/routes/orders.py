@@ -9,7 +9,7 @@ from flask import Response, request
 from flask_openapi import APIBlueprint
 from pydantic import AwareDatetime, BaseModel, Field
 
-from services.ingest_api import idempotency, intake, listing, orders
+from services.ingest_api import eraser, idempotency, intake, listing, orders
 from services.ingest_api.context import absolute_url, api, caller, reply, reply_if_changed
 from services.ingest_api.contracts.described import BINARY, described, reference
 from services.ingest_api.idempotency import Placed
@@ -117,8 +117,9 @@ def retry_order(path: OrderPath) -> Response:
 def delete_order(path: OrderPath) -> Response:
     """Take an order down and erase its files"""
     with api().parts.database.transaction() as transaction:
-        order = _visible(transaction, path, lock=True)
-        order = orders.apply(transaction, order, OrderAborted(order_id=order.id, reason="deleted"))
+        before = _visible(transaction, path, lock=True)
+        order = orders.apply(transaction, before, OrderAborted(order_id=before.id, reason="deleted"))
+    eraser.take_down(api().parts, before.state.outputs or {})
     return reply(view(order), 202)
 
 
