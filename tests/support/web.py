@@ -8,14 +8,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class Site:
     """Calls `answer(call)` for each request. `calls` holds them all."""
 
-    def __init__(self, answer, tls=None):
+    def __init__(self, answer, tls=None, host="127.0.0.1", port=0):
         self.answer, self.calls, self.closing = answer, [], threading.Event()
-        self._server = _Server(("127.0.0.1", 0), Call)
+        self._server = _Server((host, port), Call)
         self._server.site = self
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self.port = self._server.server_port
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"http://{host}:{self.port}"
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
 
     def __enter__(self):
