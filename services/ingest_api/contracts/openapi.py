@@ -8,6 +8,7 @@ from typing import Any
 from flask_openapi import OpenAPI
 from pydantic.json_schema import models_json_schema
 
+from services.ingest_api.context import OPS_PREFIX
 from services.ingest_api.contracts.described import REFERENCE, described, reference
 from services.ingest_api.options import OrderOptions
 from services.ingest_api.problems import ProblemDocument
@@ -17,7 +18,8 @@ Json = dict[str, Any]
 
 SUMMARY = "An order publishes whole or leaves nothing behind."
 BEARER = {"type": "http", "scheme": "bearer", "bearerFormat": "JWT"}
-TAGS = {"upload_urls": "uploads"}
+TAGS = {"upload_urls": "uploads", "lanes": "orders", "dead_letters": "dead-letters"}
+FIRST_TAGS = ("orders", "uploads", "media", "webhooks")
 SIGNATURE_HEADERS = ("webhook-id", "webhook-timestamp", "webhook-signature")
 
 
@@ -31,13 +33,16 @@ def document(app: OpenAPI, open_blueprints: frozenset[str]) -> Json:
         for method, operation in generated["paths"].get(path, {}).items():
             if method.upper() in (rule.methods or ()):
                 operation |= {"operationId": name, "tags": [TAGS.get(blueprint, blueprint)]}
+                if path.startswith(OPS_PREFIX) and method != "get":
+                    operation["responses"].setdefault("409", {})  # another operator may have acted first
                 _complete(operation, more, is_open=blueprint in open_blueprints)
                 paths.setdefault(path, {})[more.method or method] = operation
     _, extra = models_json_schema([(OrderOptions, "validation"), (Payload, "serialization")], ref_template=REFERENCE)
     return {
         "openapi": "3.1.0",  # the newest that most generators of clients read
         "info": generated["info"] | {"summary": SUMMARY},
-        "paths": dict(sorted(paths.items(), key=lambda item: not item[0].startswith("/v1/"))),
+        "tags": [{"name": name} for name in FIRST_TAGS],
+        "paths": dict(sorted(paths.items(), key=lambda item: (not item[0].startswith("/v1/"), item[0]))),
         "webhooks": {"order": {"post": _webhook()}},
         "components": {
             "schemas": generated["components"]["schemas"] | extra["$defs"],
@@ -54,6 +59,8 @@ def _complete(operation: Json, more: described, *, is_open: bool) -> None:
         statuses.add(404)
     if "query" in places or "requestBody" in operation:
         statuses.add(422)
+    if "requestBody" in operation:
+        statuses.add(413)
     responses = operation["responses"]
     statuses |= {int(status) for status in responses if int(status) >= 400 and status != "422"}
     responses.pop("422", None)
