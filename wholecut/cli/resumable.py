@@ -59,7 +59,8 @@ class _Sender:
     on_progress: Callable[[float], None]
     _offset: int | None = None
     """None when only the server knows."""
-    _chunk_bytes: int = MAX_CHUNK_BYTES
+    _chunk_bytes: int = MIN_CHUNK_BYTES
+    """Grows with each chunk that arrives, and halves with each that does not."""
 
     def send(self) -> None:
         while (offset := self.client.patiently(self._step)) < self.size:
