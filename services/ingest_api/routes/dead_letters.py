@@ -7,9 +7,9 @@ from pydantic import BaseModel
 
 from services.ingest_api.context import api, caller, reply
 from services.ingest_api.desk import actions, letters, search, views
-from services.ingest_api.desk.paging import Paging
 from services.ingest_api.desk.search import LetterFilter
 from services.ingest_api.desk.selections import Kind, LetterSelection, select_letters
+from services.ingest_api.paging import Paging
 from services.ingest_api.problems import Problem
 
 routes = APIBlueprint("dead_letters", __name__, url_prefix="/v1/ops/dead-letters", abp_security=[{"bearer": []}])
@@ -27,7 +27,8 @@ class LetterListing(LetterFilter, Paging):
 def list_letters(query: LetterListing) -> Response:
     """List dead letters, newest first"""
     with api().parts.database.reading() as connection:
-        rows, cursor = query.cut(search.page(connection, query, query.state, query.cursor, query.limit + 1))
+        found = search.page(connection, query, query.state, query.cursor, query.limit + 1)
+    rows, cursor = query.cut(found, lambda letter: letter.id)
     return reply(views.LetterPage(dead_letters=[views.LetterView(**row._asdict()) for row in rows], next_cursor=cursor))
 
 

@@ -10,8 +10,8 @@ from pydantic import BaseModel
 from services.ingest_api.context import api, caller, reply
 from services.ingest_api.desk import actions, outcomes, views
 from services.ingest_api.desk.backlog import backlogs
-from services.ingest_api.desk.paging import Paging
 from services.ingest_api.desk.selections import OrderSelection, select_orders
+from services.ingest_api.paging import Paging
 
 routes = APIBlueprint("ops", __name__, url_prefix="/v1/ops", abp_security=[{"bearer": []}])
 
@@ -44,7 +44,7 @@ def preview_retry(body: OrderSelection) -> Response:
 def list_actions(query: Paging) -> Response:
     """List who did what, newest first"""
     with api().parts.database.reading() as connection:
-        rows, cursor = query.cut(actions.history(connection, query.cursor, query.limit + 1))
+        rows, cursor = query.cut(actions.history(connection, query.cursor, query.limit + 1), lambda action: action.id)
         return reply(views.ActionPage(actions=[views.action_view(connection, row) for row in rows], next_cursor=cursor))
 
 
@@ -61,7 +61,7 @@ def list_items(path: ActionPath, query: ItemListing) -> Response:
     with api().parts.database.reading() as connection:
         action = actions.get(connection, path.action_id)
         found = outcomes.page(connection, action, query.outcome, query.cursor, query.limit + 1)
-    rows, cursor = query.cut(found, "target_id")
+    rows, cursor = query.cut(found, lambda item: item.target_id)
     return reply(views.ItemPage(items=[views.Item(**row._asdict()) for row in rows], next_cursor=cursor))
 
 
