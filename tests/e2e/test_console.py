@@ -1,0 +1,150 @@
+"""The console in a real browser."""
+
+import base64
+import re
+from contextlib import closing
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import chromium
+from tests.support.clips import ffmpeg
+from tests.support.system import System
+from tests.support.waiting import eventually
+from wholecut.cli.sample import draw_face
+
+MARKUP = '<img src=x onerror="document.title=1"> مرحبا.mp4'
+PATIENCE_MS = 90_000
+DROP = """([name, content]) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([Uint8Array.from(atob(content), c => c.charCodeAt(0))], name));
+    document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
+}"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=PATIENCE_MS)
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    """Fails its test on a script's error or a breach of the content security policy."""
+    faults = []
+    with closing(browser.new_context(reduced_motion="reduce")) as context:
+        page = context.new_page()
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("pageerror", lambda error: faults.append(error.message))
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        yield page
+    assert faults == []
+
+
+@pytest.fixture
+def embedded(tmp_path):
+    """For what cannot depend on the parts behind the API."""
+    with closing(System(tmp_path)) as system:
+        yield system
+
+
+@pytest.fixture
+def portrait(tmp_path):
+    """Two seconds of a face in the right half of the frame."""
+    draw_face(140).save(face := tmp_path / "face.png")
+    inputs = ["-f", "lavfi", "-i", "color=0x1d3557:s=320x180:r=5:d=2", "-i", face]
+    ffmpeg(*inputs, "-filter_complex", "overlay=170:20", "-pix_fmt", "yuv420p", video := tmp_path / "portrait.mp4")
+    return video
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).first.click()
+
+
+def status(page):
+    return page.locator("h1 .pill")
+
+
+def test_a_dropped_video_is_published_played_with_its_faces_and_erased(system, page, portrait):
+    system.up()
+    log = system.folder / "services.log"
+    page.goto(eventually(lambda: re.search(r"Console: (\S+)\n", log.read_text()))[1])
+    expect(page.get_by_text("No orders yet")).to_be_visible()
+    assert "token" not in page.url
+
+    page.evaluate(DROP, [MARKUP, base64.b64encode(portrait.read_bytes()).decode()])
+    page.get_by_label("Watermark text").fill("© Acme")
+    press(page, "Place order")
+
+    expect(status(page)).to_have_text("Published")
+    expect(page.locator("h1 bdi")).to_have_text(MARKUP)
+    expect(page.locator(".lanes [data-kind=completed]")).to_have_count(3)
+    expect(page.get_by_text("1 face track,")).to_be_visible()
+    video = page.locator("video")
+    assert video.evaluate("v => new Promise(end => { v.onended = () => end(v.currentTime); v.play(); })") >= 1.9
+    page.get_by_role("button", name="Face 1 from").click()
+    expect(page.locator(".box")).to_be_visible()
+    frame, box = video.bounding_box(), page.locator(".box").bounding_box()
+    assert (box["x"] + box["width"] / 2 - frame["x"]) / frame["width"] == pytest.approx(240 / 320, abs=0.05)
+
+    press(page, "Delete")
+    press(page, "Delete order")
+    expect(status(page)).to_have_text("Deleted")
+    expect(video).to_have_count(0)
+    assert list(system.parts.storage.keys("uploads/")) == []
+
+
+def test_an_operator_replays_a_dead_letter_on_a_phone(embedded, page):
+    def fits(text):
+        expect(page.get_by_text(text).first).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), page.url
+
+    embedded.options["max_attempts"] = 1
+    embedded.script("analyzer", "bug")
+    embedded.start_with_fake_steps()
+    order_id = embedded.submit(metadata={"title": MARKUP * 5})
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(f"{embedded.url}/console#token={embedded.token('olga', ['ops'])}")
+    fits("Held up at analyzer")
+    page.get_by_text(MARKUP).click()
+    fits("Stalled at analyzer")
+    page.get_by_role("link", name="See the dead letter").click()
+    fits("Traceback (most recent call last)")
+    page.get_by_role("link", name="Backlog").click()
+    fits("analyzer-undo")
+    page.get_by_role("link", name="Dead letters").click()
+    fits("RuntimeError: a planted bug")
+
+    press(page, "Discard")
+    fits("This aborts 1 order.")
+    press(page, "Cancel")
+    embedded.script("analyzer", None)
+    press(page, "Replay")
+    press(page, "Replay 1 dead letter")
+
+    fits("1 succeeded")
+    expect(page.locator(".action")).to_contain_text("by olga")
+    assert embedded.order(order_id)["status"] == "published"
+
+
+def test_a_member_signs_in_sees_only_their_own_orders_and_rides_out_an_outage(embedded, page):
+    embedded.start("ingest-api")
+    embedded.submit(metadata={"title": "Alice's"})
+    page.goto(f"{embedded.url}/console")
+    page.get_by_label("Access token").fill("not.a.token")
+    press(page, "Sign in")
+    expect(page.get_by_text("You are not signed in.")).to_be_visible()
+
+    page.get_by_label("Access token").fill(f"Bearer {embedded.token('bob')} ")
+    press(page, "Sign in")
+    expect(page.get_by_text("No orders yet")).to_be_visible()
+    expect(page.locator("nav a")).to_have_text(["Orders"])
+
+    page.context.set_offline(True)
+    expect(page.get_by_text("Wholecut cannot be reached.")).to_be_visible()
+    page.context.set_offline(False)
+    expect(page.get_by_text("Wholecut cannot be reached.")).to_have_count(0)
+    press(page, "Sign out")
+    page.reload()
+    expect(page.get_by_label("Access token")).to_be_visible()
