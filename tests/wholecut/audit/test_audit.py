@@ -1,0 +1,126 @@
+"""Each kind of breach is planted among healthy orders, and must be the only thing found."""
+
+from datetime import timedelta
+
+import pytest
+import sqlalchemy as sa
+
+from services.ingest_api import eraser
+from tests.support.desk import Desk
+from tests.support.system import System
+from wholecut.audit.survey import Survey, audit
+from wholecut.db.columns import now
+from wholecut.db.tables.dead_letters import dead_letters
+from wholecut.db.tables.ledger import ledger
+from wholecut.db.tables.orders import orders
+from wholecut.db.tables.outbox import outbox
+from wholecut.saga import events as e
+
+GRACE = timedelta(minutes=15)
+
+
+class Scene(Desk):
+    def __init__(self, parts, client_for):
+        super().__init__(parts, client_for)
+        self.published, self.rolled_back, self.deleted, self.stalled, self.queued = (self.place() for _ in range(5))
+        self.outputs = self.publish(self.published)
+        for key in self.outputs.values():
+            self.store(key)
+        self.roll_back(self.rolled_back)
+        self.dead_letter(self.stalled)
+        self.alice.delete(f"/v1/orders/{self.deleted}")
+        for event in (e.TranscodingCompensated, e.AnalysisCompensated, e.WatermarkingCompensated):
+            self.tell(self.deleted, event)
+        eraser.erase_due(parts)
+        self.age(self.published, self.rolled_back, self.deleted, self.stalled)
+
+    def store(self, key, content=b"x"):
+        self.parts.storage.write(key, [content])
+
+    def run(self, statement):
+        with self.parts.database.transaction() as transaction:
+            return transaction.execute(statement)
+
+    def age(self, *order_ids):
+        then = now() - 2 * GRACE
+        self.run(sa.update(orders).where(orders.c.id.in_(order_ids)).values(created_at=then, updated_at=then))
+
+    def source(self, order_id):
+        return f"uploads/{self.order(order_id)['upload_id']}/"
+
+    def expose(self, order_id):
+        with self.parts.database.reading() as connection:
+            state = connection.scalar(sa.select(orders.c.state).filter_by(id=order_id))
+        self.run(sa.update(orders).filter_by(id=order_id).values(state=state | {"outputs": self.outputs}))
+
+    def lease(self, order_id):
+        row = {"step": "analyzer", "state": "running", "holder": "worker", "lease_until": now()}
+        self.run(sa.insert(ledger).values(order_id=order_id, **row))
+
+    def found(self):
+        return {(b.promise, b.kind) for b in audit(self.parts.database, self.parts.storage, GRACE).breaches}
+
+
+@pytest.fixture
+def scene(parts, client_for):
+    return Scene(parts, client_for)
+
+
+PLANTS = [
+    (1, "stuck", lambda s: s.age(s.queued)),
+    (1, "source_missing", lambda s: s.parts.storage.delete(s.source(s.queued))),
+    (1, "message_unsendable", lambda s: s.run(sa.update(outbox).filter_by(session_id=s.queued).values(refusal="Big."))),
+    (1, "stalled_for_nothing", lambda s: s.run(sa.delete(dead_letters))),
+    (1, "output_missing", lambda s: s.store(s.outputs["mp4"], b"")),
+    (2, "outputs_exposed", lambda s: s.expose(s.queued)),
+    (2, "files_left", lambda s: s.store(f"watermarker/{s.deleted}/1/mp4/video.mp4")),
+    (3, "files_left", lambda s: s.store(f"transcoder/{s.rolled_back}/1/mezzanine.mp4")),
+    (3, "source_missing", lambda s: s.parts.storage.delete(s.source(s.rolled_back))),
+    (3, "step_not_undone", lambda s: s.lease(s.rolled_back)),
+    (3, "intermediates_left", lambda s: s.store(f"transcoder/{s.published}/1/mezzanine.mp4")),
+    (3, "stray_files", lambda s: s.store("analyzer/nobody/1/analysis.json")),
+]
+
+
+@pytest.mark.parametrize(("promise", "kind", "plant"), PLANTS, ids=[f"{p}-{kind}" for p, kind, _ in PLANTS])
+def test_a_planted_breach_is_found(scene, promise, kind, plant):
+    plant(scene)
+    assert scene.found() == {(promise, kind)}
+
+
+def test_a_deleted_orders_source_is_found(scene):
+    scene.store(scene.source(scene.deleted) + "file")
+    assert scene.found() == {(2, "source_left"), (3, "stray_files")}
+
+
+def test_placeholders_fresh_intermediates_and_a_queue_behind_a_long_job_are_no_breach(scene):
+    scene.store(f"analyzer/{scene.rolled_back}/2/placeholder", b"")
+    scene.store("analyzer/nobody/2/placeholder", b"")
+    for key in scene.publish(fresh := scene.place()).values():
+        scene.store(key)
+    scene.store(f"transcoder/{fresh}/1/mezzanine.mp4")
+    scene.age(long_job := scene.place(), scene.queued)
+    scene.lease(long_job)
+
+    assert scene.found() == set()
+
+
+def test_an_order_that_moves_while_it_is_examined_is_not_judged(scene):
+    survey = Survey(scene.parts.database, scene.parts.storage, GRACE)
+    [stale] = [order for page in survey.pages() for order in page if order.id == scene.published]
+
+    scene.alice.delete(f"/v1/orders/{scene.published}")
+    scene.parts.storage.delete(f"watermarker/{scene.published}/")
+
+    assert survey.judge(stale) == []
+
+
+def test_the_command_exits_1_and_names_the_order(scene, system):
+    scene.store(f"transcoder/{scene.rolled_back}/1/mezzanine.mp4")
+    result = system.cli("audit")
+    assert (result.returncode, result.stdout.split()[:4]) == (1, [scene.rolled_back, "promise", "3", "files_left:"])
+
+
+def test_the_command_does_not_pass_a_data_dir_with_no_database(tmp_path):
+    result = System(tmp_path).cli("audit")
+    assert (result.returncode, "has no database" in result.stderr) == (1, True)
