@@ -14,7 +14,7 @@ HOLD_S = 0.4
 """How long a face stays covered before it is first seen and after it is last seen."""
 HOLD_GROWTH_PER_S = 0.3
 JUMP = 0.5
-"""A move of this many face sizes between sightings may be to another face, so both places are held."""
+"""A sudden move of this many face sizes may be to another face, so both places are held."""
 
 COVER = np.dtype([("frame", "i4"), ("area", "i2", 4), ("runs", "i4", 2)])
 """`area` is a `wholecut.media.redaction.Area`. It is left bare only if both `runs` are kept."""
@@ -25,9 +25,8 @@ def may_be_a_face(track: Array) -> bool:
 
 
 def covers(track: Array, timeline: Timeline, size: tuple[int, int]) -> Array:
-    moves = np.linalg.norm(np.diff(centres(track["box"]), axis=0), axis=1) / sizes(track["box"][1:])
     pieces = [_along(track)]
-    for stretch in np.split(track, np.flatnonzero(moves > JUMP) + 1):
+    for stretch in np.split(track, _jumps(track)):
         pieces += [_held(stretch[::-1], timeline, -1), _held(stretch, timeline, 1)]
     frames, boxes, runs = (np.concatenate(column) for column in zip(*pieces, strict=True))
 
@@ -36,6 +35,15 @@ def covers(track: Array, timeline: Timeline, size: tuple[int, int]) -> Array:
     rows = np.zeros(len(frames), COVER)
     rows["frame"], rows["area"], rows["runs"] = frames, np.column_stack([near, far - near]), runs
     return np.asarray(rows[(far > near).all(axis=1)])
+
+
+def _jumps(track: Array) -> Array:
+    """The rows that follow a jump. A move at the pace of the one before or after it is only a fast face."""
+    frames = np.diff(track["frame"])[:, None]
+    pace = np.diff(centres(track["box"]), axis=0) / frames
+    around = np.pad(pace, ((1, 1), (0, 0)))
+    surprise = np.linalg.norm(frames * [pace, pace - around[:-2], pace - around[2:]], axis=-1).min(axis=0)
+    return np.flatnonzero(surprise > JUMP * sizes(track["box"][1:])) + 1
 
 
 def _along(track: Array) -> tuple[Array, Array, Array]:
