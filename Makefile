@@ -41,4 +41,4 @@ format: $(READY)
 
 lock: $(BIN)/uv ## Rewrite requirements.lock after a change to the dependencies
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command "make lock" \
-		--all-extras --group dev --group broker pyproject.toml -o requirements.lock
+		--all-extras --group dev --group broker --group bench pyproject.toml -o requirements.lock

@@ -87,12 +87,16 @@ def _obey(script, job, before_any_chunk=False):
         time.sleep(0.02)
 
 
-if __name__ == "__main__":
+def serve(name, module):
     from wholecut.saga.topology import STEPS
     from wholecut.saga.worker import serve_step
     from wholecut.settings import load_settings
     from wholecut.telemetry import configure_telemetry
 
-    [served] = [step for step in STEPS if step.name == sys.argv[1]]
+    [served] = [step for step in STEPS if step.name == name]
     configure_telemetry(load_settings(), served.name)
-    serve_step(served, f"tests.support.fake_steps:{served.name}", load_settings())
+    serve_step(served, f"{module}:{served.name}", load_settings())
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1], "tests.support.fake_steps")

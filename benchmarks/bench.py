@@ -1,0 +1,85 @@
+"""What the benchmarks share: a running Wholecut, the clips, a stopwatch and a table."""
+
+import json
+import tempfile
+import time
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from tests.support.broker import Broker
+from tests.support.clips import ffmpeg, make_clip
+from tests.support.needs import SAMPLES
+from tests.support.servers import Azurite, Postgres, Redis
+from tests.support.system import System
+from wholecut.cli.sample import make_logo
+
+MODEL_DIR = SAMPLES / "models"
+POLL_S = 0.02
+
+
+@contextmanager
+def temporary_folder():
+    with tempfile.TemporaryDirectory(prefix="wholecut-bench-") as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def prepared(*, production=False):
+    """A `System` on new parts, with no service started."""
+    with ExitStack() as stack:
+        folder, urls = stack.enter_context(temporary_folder()), {}
+        if production:
+            urls["database_url"] = stack.enter_context(Postgres(folder / "postgres")).new_database()
+            urls["storage_url"] = stack.enter_context(Azurite(folder / "azurite")).new_container()
+            urls["redis_url"] = stack.enter_context(Redis(folder / "redis")).url
+            urls["bus_url"] = stack.enter_context(Broker(folder / "broker")).url
+        system = stack.enter_context(closing(System(folder, model_dir=MODEL_DIR, **urls)))
+        system.cli("migrate", check=True)
+        make_logo(folder / "logo.png")
+        yield system
+
+
+@contextmanager
+def warm(*, production=False):
+    """`wholecut up`, once it has published an order."""
+    with prepared(production=production) as system:
+        system.up()
+        publish(system, make_clip(system.folder / "warm-up.mp4"))
+        yield system
+
+
+def publish(system, video, **options):
+    """From the POST to the downloaded MP4, with a logo. Returns the order and the MP4's path."""
+    return collect(system, system.submit(video, system.folder / "logo.png", **options))
+
+
+def collect(system, order_id):
+    while (order := system.order(order_id))["status"] != "published":
+        assert not (order["error"] or order["stalled"]), order
+        time.sleep(POLL_S)
+    (path := system.folder / "ours.mp4").write_bytes(system.http.get(order["outputs"]["mp4"]).content)
+    return order, path
+
+
+def clip(name, folder):
+    """A sample by its name. The samples lack a 4K clip of any length, so one is made by enlarging."""
+    if name != "lake_4k_hevc.mp4":
+        [path] = SAMPLES.glob(f"media/*/{name}")
+        return path
+    x265 = ["-c:v", "libx265", "-preset", "ultrafast", "-b:v", "30M", "-x265-params", "log-level=none"]
+    lake = clip("lake_1080p25_422_10bit.mp4", folder)
+    ffmpeg("-ss", 6, "-i", lake, "-vf", "scale=3840:2160,format=yuv420p", *x265, folder / name)
+    return folder / name
+
+
+def timed(call, *arguments, **options):
+    """The seconds that it took, and its result."""
+    began = time.perf_counter()
+    result = call(*arguments, **options)
+    return time.perf_counter() - began, result
+
+
+def report(**figures):
+    """One line of JSON."""
+    print(json.dumps({name: round(v, 3) if isinstance(v, float) else v for name, v in figures.items()}), flush=True)
+    return figures
