@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 AZURITE := .tools/node_modules/.bin/azurite-blob
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint requirements.lock
 
-.PHONY: setup demo test test-production lint format lock
+.PHONY: setup demo test test-production production-parts chaos teeth bench lint format lock
 
 setup: $(READY) ## Make .venv with the locked dependencies
 
@@ -12,22 +13,34 @@ $(BIN)/uv:
 	$(BIN)/pip install --quiet uv
 
 $(READY): $(BIN)/uv requirements.lock pyproject.toml
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint requirements.lock \
-		--editable ".[azure,postgresql]" --group dev
+	$(INSTALL) --editable ".[azure,postgresql]" --group dev
 	touch $@
 
 demo: $(READY) ## Publish a generated clip, then watch a failing order roll back
 	$(BIN)/wholecut demo
 
 test: $(READY) ## Run the tests on the embedded parts
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
-test-production: $(READY) $(AZURITE) ## Run them on PostgreSQL, Redis, Azurite and an AMQP broker
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock --group broker
-	$(BIN)/pytest -n 2 --production $(ARGS)
+test-production: production-parts ## Run them on PostgreSQL, Redis, Azurite and an AMQP broker
+	$(BIN)/pytest -n 3 --dist worksteal --production $(ARGS)
+
+production-parts: $(READY) $(AZURITE)
+	$(INSTALL) --group broker
 
 $(AZURITE):
 	npm install --silent --no-audit --no-fund --prefix .tools azurite@3.35.0
+
+chaos: production-parts ## Throw faults at real processes on both sets of parts. ARGS="--orders 100 --faults 25" is quicker
+	$(BIN)/python -m tests.chaos storm $(ARGS)
+	$(BIN)/python -m tests.chaos storm --production $(ARGS)
+
+teeth: $(READY) ## Break each rule of the protocol, and see a test fail
+	$(BIN)/python -m tests.protocol.teeth
+
+bench: production-parts ## Run Wholecut beside the alternatives. ARGS="pipeline saga" picks benchmarks
+	$(INSTALL) --group bench
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(READY) ## Check style, types and the import rules
 	$(BIN)/ruff check .

@@ -61,7 +61,9 @@ class Script:
         graph = f"[0:v:0]{first}[video];[1]scale={width}:-1,colorchannelmixer=aa=0.8[logo];"
         graph += f"[video][logo]overlay=W-w-{margin}:H-h-{margin},{then}"
         options = options if "hls" in options else (*options, "-movflags", "+faststart")
-        ffmpeg("-i", video, "-i", self.logo, "-filter_complex", graph, *EVERY_FRAME, "-sn", *options, self.folder / name)
+        ffmpeg(
+            "-i", video, "-i", self.logo, "-filter_complex", graph, *EVERY_FRAME, "-sn", *options, self.folder / name
+        )
         return self.folder / name
 
 
