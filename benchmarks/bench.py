@@ -55,7 +55,7 @@ def publish(system, video, **options):
 
 def collect(system, order_id):
     while (order := system.order(order_id))["status"] != "published":
-        assert not (order["error"] or order["stalled"]), order
+        assert (order["error"], order["stalled"]) == (None, None), order
         time.sleep(POLL_S)
     (path := system.folder / "ours.mp4").write_bytes(system.http.get(order["outputs"]["mp4"]).content)
     return order, path
