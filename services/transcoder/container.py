@@ -28,6 +28,7 @@ SIGNATURES = {
         "playlist",
         "The file is a playlist that names other files. Send the video itself, as one file.",
     ),
+    rb"RIFF....WEBPVP8X.*ANIM": ("not_a_video", "The file is an animated WebP. Send it as a video or a GIF."),
     rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0|....ftyp(heic|heix|mif1|avif)": STILL_IMAGE,
     rb"....(ftyp|mdat|wide|moov)": (
         "truncated",
@@ -84,7 +85,7 @@ def declared_crop(container: InputContainer, index: int) -> tuple[int, int, int,
     finally:
         av.logging.set_level(level)
     this_stream = rf"^  Stream #0:{index}\b.*\n(?:   .*\n)*?"
-    found = re.search(this_stream + r" +Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)$", layout, re.MULTILINE)
+    found = re.search(this_stream + r" +Frame Cropping: (\d+)/(\d+)/(\d+)/(\d+)$", layout, re.MULTILINE)
     left, right, top, bottom = map(int, found.groups()) if found else (0, 0, 0, 0)
     return left, right, top, bottom
 

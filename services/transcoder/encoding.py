@@ -1,6 +1,7 @@
 """Makes chunks by one fast, near-lossless encode."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -14,13 +15,16 @@ from pydantic import BaseModel
 from services.transcoder.container import open_source, read_packets
 from services.transcoder.plan import Plan
 from services.transcoder.timeline import NEW_PARAMETERS, SECOND, Timeline
+from wholecut.cpus import usable_cpus
 from wholecut.errors import Refused
 from wholecut.media.decoding import Damage, Decoded, decode_packets, decoder_for, in_time_order, refuse_if_ruined
 from wholecut.media.mezzanine import TIME_BASE, Chunk, seconds
 from wholecut.media.picture import conform, tag
 from wholecut.saga.job import Job
 
-X264 = {"preset": "ultrafast", "crf": "12", "a53cc": "0", "x264-params": "keyint=infinite"}
+X264 = {"preset": "ultrafast", "qp": "17", "a53cc": "0", "x264-params": "keyint=infinite"}
+"""A fixed quantiser needs no look-ahead. This one keeps about 46 dB, far more than the delivery encode does."""
+MAX_THREADS = 8
 
 
 class Encoded(BaseModel):
@@ -59,7 +63,7 @@ class _Encoder:
             rate = Fraction(SECOND, self._plan.timeline.video.step).limit_denominator(1001)
             stream = output.add_stream("libx264", min(max(rate, Fraction(1)), Fraction(60)), X264, time_base=TIME_BASE)
             stream.width, stream.height = self._plan.look.size
-            stream.thread_type = "FRAME"
+            stream.thread_type, stream.thread_count = "FRAME", min(usable_cpus() + 1, MAX_THREADS)
             tag(stream.codec_context)
             while self._next is not None and count < self._plan.chunk_frames:
                 self._next.time_base, self._next.pict_type = TIME_BASE, av.video.frame.PictureType.NONE
@@ -75,7 +79,8 @@ class _Encoder:
     def _frames_from(self, start: int) -> Iterator[av.VideoFrame]:
         timeline, stream = self._plan.timeline, self._container.streams[self._plan.movie.index]
         assert isinstance(stream, av.VideoStream)
-        decoded = decode_packets(decoder_for(stream, timeline.reorder_depth), self._packets_for(start), self._damage)
+        decoder = decoder_for(stream, timeline.reorder_depth, side_alpha=self._plan.movie.side_alpha)
+        decoded = decode_packets(decoder, self._packets_for(start, decoder), self._damage)
         # The deinterlacer looks at the frame before, so the conversion starts a little early.
         timed = _timed(decoded, timeline, start - 4 * timeline.video.step, self._damage)
         for frame in conform(in_time_order(timed), self._plan.look):
@@ -83,7 +88,7 @@ class _Encoder:
                 start = frame.pts + 1  # of two frames with one time, the first is kept
                 yield frame
 
-    def _packets_for(self, start: int) -> Iterator["av.Packet[Any]"]:
+    def _packets_for(self, start: int, decoder: av.VideoCodecContext) -> Iterator["av.Packet[Any]"]:
         """Each with its number for a `pts`, from far enough back that the decoder has settled by `start`."""
         video = self._plan.timeline.video
         keys = np.flatnonzero(video.keys & video.wanted & (video.times <= start))
@@ -91,9 +96,14 @@ class _Encoder:
         parameters = self._plan.movie.packets.flagged(NEW_PARAMETERS)
         for number, packet in enumerate(read_packets(self._container, self._plan.movie.index)):
             self._progress(number / len(parameters))
-            if number >= first or number == 0 or parameters[number]:
-                packet.pts, packet.dts = number, None
+            packet.pts, packet.dts = number, None
+            if number >= first:
                 yield packet
+            elif number == 0 or parameters[number]:  # only for the headers in it: its picture must not be referred to
+                with suppress(av.FFmpegError):
+                    decoder.decode(packet)
+                    decoder.decode(None)
+                decoder.flush_buffers()
 
 
 def _timed(decoded: Iterable[Decoded], timeline: Timeline, since: int, damage: Damage) -> Iterator[Decoded]:

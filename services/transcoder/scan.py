@@ -22,7 +22,7 @@ from services.transcoder.container import (
 )
 from services.transcoder.timeline import KEY, MISSING, NEW_PARAMETERS, TRIMMED, Packets
 from wholecut.errors import Refused
-from wholecut.media.decoding import MAX_PIXELS, has_side_alpha
+from wholecut.media.decoding import MAX_PIXELS
 from wholecut.media.picture import FULL, Form, Look, form_of, orientation_of
 
 NOT_A_MOVIE = Disposition.attached_pic | Disposition.timed_thumbnails | Disposition.still_image
@@ -134,7 +134,6 @@ def _movie(stream: av.VideoStream) -> Movie:
     if stream.codec_context:
         refuse_if_oversized(stream.width, stream.height)
         stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
-        movie.side_alpha = has_side_alpha(stream)
     if stream.frames and stream.container.format.name.startswith("mov"):
         movie.indexed = len(stream.index_entries)
     return movie
@@ -157,6 +156,9 @@ def _record(track: Track, packet: "av.Packet[Any]", max_duration_s: float) -> No
     # Durations are a rough guide, so this only spares reading the rest of a file that is well over.
     if count % 256 == 0 and (count > MAX_PACKETS or packets.total_duration * packets.time_base > 1.1 * max_duration_s):
         raise too_long(max_duration_s)
+    if isinstance(track, Movie) and packet.has_sidedata("matroska_block_additional"):
+        # The tag alone says little: Chrome puts it on recordings that have no alpha.
+        track.side_alpha = track.codec in ("vp8", "vp9") and "alpha_mode" in map(str.lower, packet.stream.metadata)
     if count <= PROBE_PACKETS and not track.protected:
         if isinstance(track, Sound) and not track.rate:
             _probe_sound(track, packet)
@@ -188,6 +190,7 @@ def _probe_movie(movie: Movie, stream: Any, packet: "av.Packet[Any] | None") -> 
                     pixel_aspect=declared if declared != coded or movie.side_alpha else None,
                     matrix=frame.colorspace,
                     full_range=frame.color_range == FULL,
+                    primaries=frame.color_primaries,
                 )
                 movie.form = form_of(frame, coded, movie.look)
                 # Profile 5 has no ordinary picture under its Dolby Vision layer.

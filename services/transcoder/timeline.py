@@ -39,7 +39,7 @@ class Packets:
     total_duration: int = 0
 
     def flagged(self, flag: int) -> Mask:
-        return (np.asarray(self.flags) & flag).astype(bool)
+        return np.asarray(np.asarray(self.flags) & flag, np.bool_)
 
     def ticks(self, times: "array[int] | int") -> NDArray[np.float64]:
         """NaN where missing."""
@@ -70,6 +70,11 @@ class Clock:
         """The usual time from one to the next."""
         steps = np.abs(np.diff(np.sort(self.times[self.wanted])))
         return int(np.median(steps[steps > 0])) if steps.any() else USUAL_STEP
+
+    @property
+    def leap(self) -> int:
+        """A step longer than this is neither a few lost frames nor their reordering."""
+        return max(10 * SECOND, 2 * MAX_REORDER * self.step)
 
 
 @dataclass(frozen=True)
@@ -150,6 +155,8 @@ def _clock(packets: Packets, by_position: bool) -> Clock:
 
 def _rejoin(clocks: list[Clock], leaps_forwards: bool) -> bool:
     """Closes the jumps where recordings were joined or a clock was reset. Tracks that jump together stay in sync."""
+    for clock in clocks if leaps_forwards else ():
+        _mend_strays(clock)
     breaks = [_breaks(clock, leaps_forwards) for clock in clocks]
     if len({len(each) for each in breaks}) > 1:  # a gap in one track alone is a real one
         breaks = [_breaks(clock, False) for clock in clocks]
@@ -171,9 +178,17 @@ def _breaks(clock: Clock, forwards: bool) -> NDArray[np.intp]:
     numbers = np.flatnonzero(clock.wanted)
     steps = np.diff(clock.times[numbers])
     # Reordering steps back by a few frames, but never onto a key frame.
-    reach = max(10 * SECOND, 2 * MAX_REORDER * clock.step)
-    back = np.where(clock.keys[numbers[1:]], steps < -SECOND // 2, (steps < -reach) & forwards)
-    return numbers[1:][back | ((steps > reach) & forwards)]
+    back = np.where(clock.keys[numbers[1:]], steps < -SECOND // 2, (steps < -clock.leap) & forwards)
+    return numbers[1:][back | ((steps > clock.leap) & forwards)]
+
+
+def _mend_strays(clock: Clock) -> None:
+    """One packet far from both its neighbours is damaged, or was timed from across a join. It is not a jump."""
+    times = clock.times
+    for number in np.flatnonzero(np.abs(np.diff(times[:-1])) > clock.leap) + 1:
+        before, this, after = times[number - 1 : number + 2]
+        if abs(this - before) > clock.leap > abs(after - before):
+            times[number] = max(before, after) + clock.step
 
 
 def _thin(clock: Clock) -> bool:

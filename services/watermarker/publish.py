@@ -15,9 +15,10 @@ from services.watermarker.redaction import Redactor
 from services.watermarker.rendering import Rendered, Renderer
 from services.watermarker.sound import Sound
 from services.watermarker.timing import decode_lead
+from wholecut.media.decoding import DAMAGED_NOTE
 from wholecut.media.mezzanine import TIME_BASE, Mezzanine
 from wholecut.recipe import Watermark
-from wholecut.saga.events import AnalysisCompleted, Brief, WatermarkingCompleted
+from wholecut.saga.events import AnalysisCompleted, Brief, Note, WatermarkingCompleted
 from wholecut.saga.job import Job
 
 RENDERING_SHARE = 0.95
@@ -61,9 +62,9 @@ def publish(analyzed: AnalysisCompleted, job: Job) -> WatermarkingCompleted:
     outputs["analysis"] = job.store("analysis/analysis.json", job.fetch(analyzed.analysis_key))
     if redactor and (sheet := redactor.contact_sheet()):
         outputs["faces"] = job.store("faces/faces.jpg", sheet)
-    return WatermarkingCompleted(
-        order_id=analyzed.order_id, video=analyzed.video, notes=analyzed.notes, outputs=outputs
-    )
+    # The transcoder cannot see damage in packets that it only copies.
+    notes = analyzed.notes + [Note(**DAMAGED_NOTE)] * any(chunk.damaged for chunk in chunks)
+    return WatermarkingCompleted(order_id=analyzed.order_id, video=analyzed.video, notes=notes, outputs=outputs)
 
 
 def _overlay(brief: Brief, mezzanine: Mezzanine, job: Job) -> Overlay | None:

@@ -18,6 +18,7 @@ from services.watermarker import x264
 from services.watermarker.ladder import Rung
 from services.watermarker.poster import PosterPicker
 from services.watermarker.timing import segment_of
+from wholecut.media.decoding import Damage
 from wholecut.media.mezzanine import Chunk, Mezzanine, decode
 from wholecut.saga.job import Job
 
@@ -37,6 +38,7 @@ class Rendered(BaseModel):
     """By the name of their rung."""
     poster_key: str
     poster_score: float
+    damaged: bool
 
 
 def digest(path: Path) -> str:
@@ -56,9 +58,9 @@ class Renderer:
 
     def render(self, number: int) -> Rendered:
         chunk, job = self.mezzanine.chunks[number], self.job
-        source, poster = job.fetch(chunk.key), PosterPicker(chunk.frames)
+        source, poster, damage = job.fetch(chunk.key), PosterPicker(chunk.frames), Damage()
         paths = {rung: job.scratch / f"{rung.name}.nut" for rung in self.rungs}
-        with closing(_read_ahead(self._frames(source, chunk, poster))) as frames:
+        with closing(_read_ahead(self._frames(decode(source, chunk, damage), chunk, poster))) as frames:
             self._encode(frames, paths)
         source.unlink()
         _return_freed_memory()
@@ -71,13 +73,15 @@ class Renderer:
         }
         # In a folder of its own, so that the best of them is published where it lies.
         poster_key = job.store(f"poster-{number}/poster.jpg", poster.save(job.scratch / "poster.jpg"))
-        return Rendered(pieces=pieces, poster_key=poster_key, poster_score=poster.score)
+        return Rendered(pieces=pieces, poster_key=poster_key, poster_score=poster.score, damaged=damage.frames > 0)
 
-    def _frames(self, source: Path, chunk: Chunk, poster: PosterPicker) -> Iterator[list[av.VideoFrame]]:
+    def _frames(
+        self, decoded: Iterator[av.VideoFrame], chunk: Chunk, poster: PosterPicker
+    ) -> Iterator[list[av.VideoFrame]]:
         """Each finished frame, at every rung's size."""
         scalers = {rung: VideoReformatter() for rung in self.rungs[1:]}
         segment = None
-        for index, frame in enumerate(decode(source, chunk)):
+        for index, frame in enumerate(decoded):
             assert frame.pts is not None
             for paint in self.painters:
                 paint(frame)

@@ -1,6 +1,5 @@
 """Decodes video that nobody has vouched for."""
 
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -8,6 +7,7 @@ from typing import Any
 
 import av
 
+from wholecut.cpus import usable_cpus
 from wholecut.errors import Refused
 
 MAX_FRAME = (8192, 4320)
@@ -33,24 +33,18 @@ def refuse_if_ruined(damaged: int, frames: int, at_s: float) -> None:
         raise Refused("damaged", f"Most frames from {at_s:.0f} s on cannot be decoded. Export or copy the file again.")
 
 
-def decoder_for(stream: av.VideoStream, reorder_depth: int = 0) -> av.VideoCodecContext:
+def decoder_for(stream: av.VideoStream, reorder_depth: int, *, side_alpha: bool = False) -> av.VideoCodecContext:
     decoder: Any = stream.codec_context
-    if has_side_alpha(stream):
+    if side_alpha:  # WebM keeps it beside the picture, where only libvpx looks
         decoder = av.CodecContext.create("libvpx" if decoder.name == "vp8" else "libvpx-vp9", "r")
     decoder.options = {"max_pixels": str(MAX_PIXELS)}
     decoder.thread_type = "AUTO"
     # Each thread holds frames of its own.
-    decoder.thread_count = min((os.cpu_count() or 1) + 1, 8 if stream.width * stream.height < 2**22 else 3)
+    decoder.thread_count = min(usable_cpus() + 1, 8 if stream.width * stream.height < 2**22 else 3)
     # Left to guess, the H.264 decoder drops a frame each time that it has guessed too low.
     decoder.reorder_depth = max(decoder.reorder_depth, reorder_depth)
     ready: av.VideoCodecContext = decoder
     return ready
-
-
-def has_side_alpha(stream: av.VideoStream) -> bool:
-    """WebM keeps alpha beside the picture, where only libvpx looks."""
-    declared = any(name.lower() == "alpha_mode" and value == "1" for name, value in stream.metadata.items())
-    return declared and stream.codec_context.name in ("vp8", "vp9")
 
 
 def decode_packets(

@@ -16,7 +16,7 @@ from wholecut.media import tonemap
 from wholecut.media.decoding import Decoded
 
 # Colour tags, by their H.273 numbers, and ranges, by FFmpeg's.
-BT709, UNSPECIFIED, BT601, BT2020 = 1, 2, 6, 9
+BT709, UNSPECIFIED, BT601, BT2020, DISPLAY_P3 = 1, 2, 6, 9, 12
 MATRICES = {BT709: BT709, 4: 4, 5: BT601, BT601: BT601, 7: 7, BT2020: BT2020, 10: BT2020}
 LIMITED, FULL = 1, 2
 
@@ -43,6 +43,7 @@ class Look(BaseModel, frozen=True):
     """Overrides the bitstream's."""
     matrix: int = UNSPECIFIED
     full_range: bool = False
+    primaries: int = UNSPECIFIED
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Form:
     matrix: int
     range: int
     transfer: int
+    display_p3: bool
     interlaced: bool
 
     @property
@@ -97,6 +99,7 @@ def form_of(frame: av.VideoFrame, pixel_aspect: Fraction | None, look: Look, bef
         matrix=MATRICES.get(frame.colorspace) or MATRICES.get(look.matrix, usual),
         range=FULL if full or frame.format.is_rgb or frame.format.has_palette else LIMITED,
         transfer=frame.color_trc,
+        display_p3=(look.primaries if frame.color_primaries == UNSPECIFIED else frame.color_primaries) == DISPLAY_P3,
         interlaced=frame.interlaced_frame or bool(before and before.interlaced and before.size == size),
     )
 
@@ -170,6 +173,7 @@ class _Converter:
 
     def convert(self, frame: av.VideoFrame | None) -> list[av.VideoFrame]:
         if frame is not None:
+            tag(frame)  # the scaler turns down transfers that it does not know, though it has no use for them
             frame.colorspace, frame.color_range = self._matrix, self._range
             self._times.append(frame.pts)
         done = [frame] if frame is not None and not self._graph else []
@@ -213,20 +217,21 @@ def _fit(shown: tuple[Fraction, Fraction], canvas: Size) -> Size:
 
 def _colour(form: Form, size: Size, resize: bool, lut_path: str) -> list[Filter]:
     scale = f"{size[0]}:{size[1]}:flags=bicubic"
+    chain, matrix, levels = [], form.matrix, form.range
     if form.hdr or form.has_alpha or _is_rgb(form):
-        chain = [("scale", scale)]
+        chain, matrix, levels = [("scale", scale)], BT709, LIMITED
         if form.has_alpha:  # over black
             chain += [("format", "gbrap"), ("premultiply", "inplace=1"), ("setparams", "alpha_mode=straight")]
         if form.hdr:
             chain += [("format", "gbrp16le"), ("lut3d", f"file={lut_path}")]
-        return [*chain, ("scale", "out_color_matrix=bt709:out_range=tv:flags=accurate_rnd"), ("format", "yuv420p")]
-    chain = []
-    if resize or form.pixel_format not in ("yuv420p", "yuvj420p"):
-        keep = f"out_color_matrix={form.matrix}:out_range={form.range}"
-        chain += [("scale", f"{scale}:{keep}"), ("format", "yuv420p")]
-    if (form.matrix, form.range) != (BT709, LIMITED):  # the scaler would go by way of RGB: slower, and coarser
-        source = f"iall=bt709:ispace={form.matrix}:irange={form.range}"
-        chain.append(("colorspace", f"{source}:all=bt709:range=tv:format=yuv420p:fast=1"))
+        chain += [("scale", "out_color_matrix=bt709:out_range=tv:flags=accurate_rnd"), ("format", "yuv420p")]
+    elif resize or form.pixel_format not in ("yuv420p", "yuvj420p"):
+        chain += [("scale", f"{scale}:out_color_matrix={matrix}:out_range={levels}"), ("format", "yuv420p")]
+    # Other primaries are near BT.709's, or a mistaken tag. Apple's P3 is real, and looks dull if taken for BT.709.
+    gamut = "iprimaries=smpte432:itrc=srgb:trc=srgb" if form.display_p3 and not form.hdr else ""
+    if gamut or (matrix, levels) != (BT709, LIMITED):  # the scaler would go by way of RGB: slower, and coarser
+        source = f"iall=bt709:ispace={matrix}:irange={levels}:{gamut or 'fast=1'}"
+        chain.append(("colorspace", f"{source}:all=bt709:range=tv:format=yuv420p"))
     return chain
 
 
