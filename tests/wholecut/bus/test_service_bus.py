@@ -9,20 +9,16 @@ import traceback
 import uuid
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
-from ipaddress import ip_address
 from unittest.mock import Mock
 
 import pytest
 from azure.core.credentials import AccessToken
 from azure.servicebus import ServiceBusClient
 from azure.servicebus.amqp import AmqpAnnotatedMessage
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support.broker import Broker, config_without
 from tests.support.broker.namespaces import drain
+from tests.support.certificates import certificate_for
 from tests.support.waiting import eventually
 from wholecut.bus import open_bus
 from wholecut.bus.port import LockLost, Message, Unsendable
@@ -137,17 +133,6 @@ class FixedCredential:
     def get_token(self, *scopes, **_):
         self.scopes.update(scopes)
         return AccessToken(self.token, int(time.time()) + 3600)
-
-
-def certificate_for(host, path):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name.from_rfc4514_string("CN=stand-in")
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-    builder = builder.add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address(host))]), critical=False)
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    path.write_bytes(private + builder.sign(key, hashes.SHA256()).public_bytes(pem))
-    return path
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, loopback has only one address")
