@@ -26,6 +26,10 @@ POLL_S = 2
 KEEP_SENT = timedelta(hours=1)
 PRUNE_EVERY_S = 60
 
+# Not "ids above a cursor": a transaction that commits after a later one would be skipped.
+_OLDEST_UNSENT = sa.select(outbox).where(UNSENT).order_by(outbox.c.id).limit(BATCH).with_for_update(skip_locked=True)
+_MARK = sa.update(outbox).where(outbox.c.id.in_(sa.bindparam("ids", expanding=True)))
+
 
 def main(settings: Settings, *, until_idle: bool = False) -> None:
     with running(settings) as parts:
@@ -49,10 +53,8 @@ def relay(parts: Parts, *, until_idle: bool) -> None:
 
 def send_unsent(database: Database, bus: Bus) -> int:
     """Send one batch and return its size. A crash before the mark sends it again, which changes nothing."""
-    # Not "ids above a cursor": a transaction that commits after a later one would be skipped.
-    unsent = sa.select(outbox).where(UNSENT).order_by(outbox.c.id).limit(BATCH).with_for_update(skip_locked=True)
     with database.claiming() as connection:
-        if rows := connection.execute(unsent).all():
+        if rows := connection.execute(_OLDEST_UNSENT).all():
             _send(connection, bus, rows)
     return len(rows)
 
@@ -73,7 +75,7 @@ def _send(connection: sa.Connection, bus: Bus, rows: Sequence[sa.Row[Any]]) -> N
             return
         log.error("row_unsendable", order_id=rows[0].session_id, outbox_id=rows[0].id, cause=str(refusal))
         mark = {"refusal": str(refusal)}
-    connection.execute(sa.update(outbox).where(outbox.c.id.in_([row.id for row in rows])), mark)
+    connection.execute(_MARK, mark | {"ids": [row.id for row in rows]})
 
 
 def prune(database: Database) -> None:

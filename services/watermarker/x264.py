@@ -11,7 +11,9 @@ from services.watermarker.ladder import Rung
 from wholecut.cpus import usable_cpus
 from wholecut.media.mezzanine import TIME_BASE
 
-QUALITY = {"preset": "faster", "crf": "24"}
+QUALITY = {"preset": "faster", "crf": "23.4"}
+THRIFT = "ref=1:me=dia:subme=2:partitions=i8x8,i4x4"
+"""Gives up the searches that buy least, and keeps trellis and the lookahead. docs/performance.md has the figures."""
 JOINABLE = "stitchable=1"
 """The same headers for every chunk, whatever it shows."""
 ONLY_FORCED_KEYFRAMES = "keyint=infinite:scenecut=0"
@@ -26,7 +28,7 @@ BT709, LIMITED_RANGE = 1, 1
 
 def add_encoder(output: OutputContainer, rung: Rung, rate: Fraction, threads: int, *, aligned: bool) -> av.VideoStream:
     """With `aligned`, keyframes fall only where the caller asks."""
-    wanted = {JOINABLE: True, ONLY_FORCED_KEYFRAMES: aligned, FRUGAL: rung.pixels > HUGE_PIXELS}
+    wanted = {THRIFT: True, JOINABLE: True, ONLY_FORCED_KEYFRAMES: aligned, FRUGAL: rung.pixels > HUGE_PIXELS}
     parameters = ":".join(name for name, applies in wanted.items() if applies)
     stream = output.add_stream("libx264", rate, QUALITY | {"forced-idr": "1", "x264-params": parameters})
     assert isinstance(stream, av.VideoStream)
@@ -48,5 +50,5 @@ def threads_for(rung: Rung, rungs: Sequence[Rung]) -> int:
 
 def fingerprint() -> str:
     """Changes with whatever could change the headers. A worker deployed mid-order joins only chunks that match."""
-    settings = (QUALITY, JOINABLE, ONLY_FORCED_KEYFRAMES, FRUGAL, av.__version__)
+    settings = (QUALITY, THRIFT, JOINABLE, ONLY_FORCED_KEYFRAMES, FRUGAL, av.__version__)
     return hashlib.sha256(repr(settings).encode()).hexdigest()[:8]

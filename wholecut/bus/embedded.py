@@ -17,7 +17,6 @@ from wholecut.errors import Unavailable
 
 SCHEMA = """
 PRAGMA journal_mode = WAL;
-PRAGMA synchronous = FULL;
 CREATE TABLE IF NOT EXISTS subscriptions (name TEXT PRIMARY KEY, subjects TEXT, sessions INT, max_deliveries INT);
 CREATE TABLE IF NOT EXISTS seen (id TEXT PRIMARY KEY, until REAL NOT NULL) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS seen_by_age ON seen (until);
@@ -56,9 +55,11 @@ class EmbeddedBus:
             )
 
     @contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
+    def transaction(self, *, durable: bool = False) -> Iterator[sqlite3.Connection]:
+        """Only a send must outlast a power cut. To lose a lock or a settlement just repeats a delivery."""
         try:
             with self._one_thread, self._db:
+                self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                 self._db.execute("BEGIN IMMEDIATE")
                 yield self._db
         except sqlite3.OperationalError as error:
@@ -72,7 +73,7 @@ class EmbeddedBus:
         if any(len(message.body) > port.MAX_MESSAGE_BYTES for message in messages):
             raise Unsendable(f"A message is larger than {port.MAX_MESSAGE_BYTES} bytes.")
         now, filled = time.time(), set()
-        with self.transaction() as db:
+        with self.transaction(durable=True) as db:
             db.execute("DELETE FROM seen WHERE until < ?", (now,))
             subscriptions = [
                 Subscription(name, frozenset(json.loads(subjects)), sessions)
@@ -113,7 +114,7 @@ class EmbeddedReceiver:
         self._queue = subscription.name + DEAD if dead_letters else subscription.name
         self._sessions = subscription.sessions and not dead_letters
         self._max_deliveries = None if dead_letters else subscription.max_deliveries
-        self._holder = ""
+        self._holder, self._unsettled = "", 0
         self._doorbell: Doorbell | None = None
 
     def receive(self, limit: int, wait_s: float) -> list[Delivery]:
@@ -175,6 +176,7 @@ class EmbeddedReceiver:
                 " RETURNING sequence, count, reason, description, id, subject, session_id, body, target",
                 self._names(limit=limit),
             ).fetchall()
+        self._unsettled = len(rows)
         return [
             Delivery(Message(*message), f"{sequence}:{self._holder}", count, reason, description)
             for sequence, count, reason, description, *message in sorted(rows)
@@ -191,6 +193,8 @@ class EmbeddedReceiver:
         db.execute(f"UPDATE messages SET {UNLOCK}, count = count + 1 WHERE {expired}", names)
 
     def _release(self) -> None:
+        if not self._unsettled:
+            return
         with self._bus.transaction() as db:
             released = db.execute(
                 f"UPDATE messages SET {UNLOCK} WHERE queue = :queue AND holder = :holder AND locked_until >= :now",
@@ -208,6 +212,7 @@ class EmbeddedReceiver:
             )
         if not settled.rowcount:
             raise LockLost
+        self._unsettled -= 1
 
     def _names(self, **more: object) -> dict[str, object]:
         now = time.time()

@@ -7,6 +7,7 @@ from wholecut.db.database import wake
 from wholecut.db.tables.outbox import outbox
 
 CHANNEL = "outbox"
+_INSERT = sa.insert(outbox)
 
 
 def add(
@@ -19,5 +20,5 @@ def add(
     target: str | None = None,
 ) -> None:
     row = {"message_id": message_id, "subject": subject, "session_id": session_id, "body": body, "target": target}
-    transaction.execute(sa.insert(outbox), row | {"created_at": now()})
+    transaction.execute(_INSERT, row | {"created_at": now()})
     wake(transaction, CHANNEL)

@@ -37,6 +37,21 @@ class Fenced(Exception):
     """The order has passed to another attempt, or has been undone."""
 
 
+def _of_the_order(table: sa.Table) -> sa.ColumnElement[bool]:
+    return (table.c.step == sa.bindparam("this_step")) & (table.c.order_id == sa.bindparam("this_order"))
+
+
+# Built once, since building a statement costs more than running it.
+_ROW = _of_the_order(ledger)
+_HOLDS = _ROW & (ledger.c.fence == sa.bindparam("this_fence")) & (ledger.c.state == State.RUNNING)
+_LOCK, _UPDATE = sa.select(ledger).where(_ROW).with_for_update(), sa.update(ledger).where(_ROW)
+_CHECK, _UPDATE_FENCED = sa.select(ledger.c.fence).where(_HOLDS), sa.update(ledger).where(_HOLDS)
+_RELEASE = _UPDATE.where(ledger.c.holder.is_not(None)).values(holder=None)
+_RELEASE_FAILED = _RELEASE.values(failures=ledger.c.failures + 1)
+_CHECKPOINTS = sa.select(checkpoints).where(_of_the_order(checkpoints))
+_DROP_CHECKPOINTS = sa.delete(checkpoints).where(_of_the_order(checkpoints))
+
+
 @dataclass(frozen=True)
 class Lease:
     order_id: str
@@ -70,17 +85,18 @@ class Ledger:
             if row.holder and not (take_over and row.lease_until < now()):
                 raise Leased
             failures, last = _failures(row, message_id)
-            self._update(transaction, order_id, holder=None, **_tally(message_id, failures, last))
+            tally = _tally(message_id, failures, last)
             if failures < self.max_attempts:
                 fence = row.fence + 1
-                self._update(transaction, order_id, fence=fence, holder=holder, lease_until=self._expiry())
+                self._update(transaction, order_id, fence=fence, holder=holder, lease_until=self._expiry(), **tally)
                 emit(transaction, self.step.started(order_id=order_id, attempt=fence, after=last and last.kind))
                 return self._lease(transaction, order_id, fence, failures)
+            self._update(transaction, order_id, holder=None, **tally)
         raise Poison.after(last or WORKER_LOST)
 
     def check(self, lease: Lease) -> None:
         with self.database.reading() as connection:
-            if not connection.scalar(sa.select(sa.exists().where(self._holds(lease)))):
+            if not connection.scalar(_CHECK, self._about(lease.order_id, this_fence=lease.fence)):
                 raise Fenced
 
     def renew(self, lease: Lease, progress: float | None = None) -> None:
@@ -98,7 +114,7 @@ class Ledger:
     def finish(self, lease: Lease, outcome: Completed | Failed) -> None:
         state = State.DONE if isinstance(outcome, Completed) else State.FAILED
         with self._fenced(lease, state=state, holder=None) as transaction:
-            self._drop_checkpoints(transaction, lease.order_id)
+            transaction.execute(_DROP_CHECKPOINTS, self._about(lease.order_id))
             emit(transaction, outcome)
 
     def release(self, lease: Lease, failure: Failure | None = None) -> None:
@@ -117,7 +133,7 @@ class Ledger:
             row = self._lock(transaction, order_id)
             if undo:
                 self._update(transaction, order_id, state=State.UNDONE)
-                self._drop_checkpoints(transaction, order_id)
+                transaction.execute(_DROP_CHECKPOINTS, self._about(order_id))
             failures, last = _failures(row, message_id, holder)
             spent = failures >= self.max_attempts
             self._update(transaction, order_id, holder=None if spent else holder, **_tally(message_id, failures, last))
@@ -140,35 +156,30 @@ class Ledger:
     def _fenced(self, lease: Lease, **changes: Any) -> Iterator[sa.Connection]:
         """A transaction that goes ahead only while `lease` is the current attempt."""
         with self.database.transaction() as transaction:
-            update = sa.update(ledger).where(self._holds(lease)).values(fence=lease.fence, **changes)
-            if not transaction.execute(update).rowcount:
+            values = self._about(lease.order_id, this_fence=lease.fence, fence=lease.fence, **changes)
+            if not transaction.execute(_UPDATE_FENCED, values).rowcount:
                 raise Fenced
             yield transaction
 
-    def _holds(self, lease: Lease) -> sa.ColumnElement[bool]:
-        return self._of(ledger, lease.order_id) & (ledger.c.fence == lease.fence) & (ledger.c.state == State.RUNNING)
-
-    def _of(self, table: sa.Table, order_id: str) -> sa.ColumnElement[bool]:
-        return (table.c.step == self.step.name) & (table.c.order_id == order_id)
+    def _about(self, order_id: str, **values: Any) -> dict[str, Any]:
+        return {"this_step": self.step.name, "this_order": order_id, **values}
 
     def _lock(self, transaction: sa.Connection, order_id: str) -> sa.Row[Any]:
         insert_if_absent(transaction, ledger, step=self.step.name, order_id=order_id, state=State.RUNNING)
-        return transaction.execute(sa.select(ledger).where(self._of(ledger, order_id)).with_for_update()).one()
+        return transaction.execute(_LOCK, self._about(order_id)).one()
 
     def _update(self, transaction: sa.Connection, order_id: str, **changes: Any) -> None:
-        transaction.execute(sa.update(ledger).where(self._of(ledger, order_id)), changes)
+        transaction.execute(_UPDATE, self._about(order_id, **changes))
 
     def _release(self, transaction: sa.Connection, order_id: str, failure: Failure | None) -> None:
-        counted = {"failures": ledger.c.failures + 1, "last_failure": failure.args} if failure else {}
-        held = self._of(ledger, order_id) & ledger.c.holder.is_not(None)
-        transaction.execute(sa.update(ledger).where(held).values(holder=None, **counted))
+        if failure:
+            transaction.execute(_RELEASE_FAILED, self._about(order_id, last_failure=failure.args))
+        else:
+            transaction.execute(_RELEASE, self._about(order_id))
 
     def _lease(self, transaction: sa.Connection, order_id: str, fence: int, failures: int) -> Lease:
-        saved = sa.select(checkpoints.c.name, checkpoints.c.value).where(self._of(checkpoints, order_id))
-        return Lease(order_id, fence, failures, {row.name: row.value for row in transaction.execute(saved)})
-
-    def _drop_checkpoints(self, transaction: sa.Connection, order_id: str) -> None:
-        transaction.execute(sa.delete(checkpoints).where(self._of(checkpoints, order_id)))
+        saved = transaction.execute(_CHECKPOINTS, self._about(order_id))
+        return Lease(order_id, fence, failures, {row.name: row.value for row in saved})
 
     def _expiry(self) -> datetime:
         return now() + timedelta(seconds=self.lease_s)
