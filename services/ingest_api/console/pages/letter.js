@@ -1,7 +1,7 @@
 import { get } from "../parts/api.js";
 import { bulkAction } from "../parts/bulk.js";
 import { h, icon } from "../parts/dom.js";
-import { moment, sentence, shortId } from "../parts/format.js";
+import { moment, sentence } from "../parts/format.js";
 import { live } from "../parts/live.js";
 import { back, button, card, facts, heading, pill } from "../parts/widgets.js";
 import { impactPill } from "./groups.js";
@@ -13,7 +13,7 @@ export function letterPage({ id }) {
 function draw(letter) {
   const isOpen = letter.state === "open";
   const selection = { ids: [letter.id] };
-  const link = (path, id) => id && h("a.id", { href: `#/${path}/${id}` }, shortId(id));
+  const link = (path, id) => id && h("a.id", { href: `#/${path}/${id}` }, id);
   const known = facts({
     Subscription: h("code", letter.subscription),
     Subject: letter.subject,
