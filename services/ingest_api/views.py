@@ -30,7 +30,9 @@ class OrderView(BaseModel):
     updated_at: datetime
     upload_id: str
     retry_of: str | None
-    queue_position: int | None = Field(description="While it is queued. 1 is next, and 1000 is that or further back.")
+    queue_position: int | None = Field(
+        description="When a queued order is read or listed. 1 is next, and 1000 is that or further back."
+    )
     deadline_at: datetime | None = Field(description="While its deadline runs.")
     metadata: dict[str, JsonValue]
     error: OrderError | None

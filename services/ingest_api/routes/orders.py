@@ -20,7 +20,6 @@ from services.ingest_api.orders import Order
 from services.ingest_api.paging import Paging
 from services.ingest_api.problems import Problem
 from services.ingest_api.views import OrderPage, OrderView, Timeline, TimelineEntry, view
-from wholecut.errors import Unavailable
 from wholecut.saga.events import OrderAborted
 
 routes = APIBlueprint("orders", __name__, url_prefix="/v1/orders")
@@ -141,9 +140,4 @@ def _accepted(placed: Placed) -> Response:
     headers = {"Location": absolute_url(f"/v1/orders/{placed.order.id}")}
     if placed.replayed:
         headers["Idempotent-Replayed"] = "true"
-    try:
-        with api().parts.database.reading() as connection:
-            [shown] = _views(connection, [placed.order])
-    except Unavailable:  # the order is placed, and an error would have it placed again
-        shown = view(placed.order)
-    return reply(shown, 202, headers)
+    return reply(view(placed.order), 202, headers)
