@@ -2,16 +2,16 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
 from services.ingest_api import change_clock
+from services.ingest_api.instants import EPOCH
 from services.ingest_api.lifecycle import Status
 from services.ingest_api.orders import Order, from_row
 from wholecut.db.tables.orders import orders
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
 MAX_QUEUE_POSITION = 1000
 """Counting further would make every request as slow as the backlog is long."""

@@ -1,19 +1,19 @@
 """/v1/orders"""
 
-from datetime import UTC, datetime
 from functools import partial
 
 import sqlalchemy as sa
 import structlog
 from flask import Response, request
 from flask_openapi import APIBlueprint
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import BaseModel, Field
 
 from services.ingest_api import eraser, idempotency, intake, listing, orders
 from services.ingest_api.context import absolute_url, api, caller, reply, reply_if_changed
 from services.ingest_api.contracts.described import BINARY, described, reference
 from services.ingest_api.idempotency import Placed
 from services.ingest_api.ids import ID
+from services.ingest_api.instants import Instant
 from services.ingest_api.lifecycle import Status
 from services.ingest_api.options import OrderOptions
 from services.ingest_api.orders import Order
@@ -31,8 +31,6 @@ FORM = {
     "properties": {"options": reference(OrderOptions), "watermark": BINARY, "video": BINARY},
     "additionalProperties": False,
 }
-# A time at either end of the calendar has no equal in UTC.
-EARLIEST, LATEST = listing.EPOCH, datetime(9000, 1, 1, tzinfo=UTC)
 
 
 class OrderPath(BaseModel):
@@ -42,7 +40,7 @@ class OrderPath(BaseModel):
 class Listing(Paging):
     cursor: str | None = Field(None, pattern=f"^{ID.pattern}-[0-9a-f]{{14}}$")
     status: Status | None = None
-    updated_after: AwareDatetime | None = Field(None, description="Only those changed since, oldest change first.")
+    updated_after: Instant | None = Field(None, description="Only those changed since, oldest change first.")
 
 
 @routes.post("", responses={202: OrderView})
@@ -61,8 +59,7 @@ def create_order() -> Response:
 def list_orders(query: Listing) -> Response:
     """List orders, newest first"""
     owner = None if caller().is_operator else caller().owner
-    after = query.updated_after and min(max(query.updated_after, EARLIEST), LATEST)
-    page = partial(listing.changed, after=after) if after else partial(listing.newest)
+    page = partial(listing.changed, after=query.updated_after) if query.updated_after else partial(listing.newest)
     with api().parts.database.reading() as connection:
         found = page(connection, owner=owner, status=query.status, cursor=query.cursor, limit=query.limit + 1)
         shown, next_cursor = query.cut(found, listing.cursor_of)
