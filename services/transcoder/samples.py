@@ -56,6 +56,8 @@ def _decoded(
             except av.FFmpegError:
                 damage.frames += 0 < number < len(clock.times) - 1  # a recording may start or stop in mid-packet
                 continue
+            if not clock.wanted[number]:  # decoded only for the sake of the next
+                continue
             # MPEG streams time one packet in several. FFmpeg's guesses for the rest fail when the rate changes.
             guessed = number and packet.pos is None and container.format.name in CLOCKED
             for place, frame in enumerate(frames):

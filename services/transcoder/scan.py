@@ -20,6 +20,7 @@ from services.transcoder.container import (
     read_packets,
     refuse_if_oversized,
 )
+from services.transcoder.edits import Edits, read_edits
 from services.transcoder.timeline import KEY, MISSING, NEW_PARAMETERS, TRIMMED, Packets
 from wholecut.errors import Refused
 from wholecut.media.decoding import MAX_PIXELS
@@ -44,6 +45,7 @@ class Track:
     """Commentary or description, not the main sound."""
     packets: Packets
     protected: bool
+    edits: Edits
     corrupt: bool = False
 
 
@@ -83,10 +85,11 @@ def scan(path: Path, max_duration_s: float, progress: Callable[[float], None]) -
         name, size = container.format.name.split(",")[0], path.stat().st_size
         if container.metadata.get("major_brand") in IMAGE_BRANDS:
             raise Refused(*STILL_IMAGE)
-        movies = [_movie(stream) for stream in container.streams.video if not stream.disposition & NOT_A_MOVIE]
+        edits = read_edits(path) if name == "mov" else {}
+        movies = [_movie(stream, edits) for stream in container.streams.video if not stream.disposition & NOT_A_MOVIE]
         if not movies:
             raise Refused("no_video", "The file has no video track. Send a video.")
-        sounds = [Sound(**_basics(stream)) for stream in container.streams.audio]
+        sounds = [Sound(**_basics(stream, edits)) for stream in container.streams.audio]
         tracks = {track.index: track for track in [*movies, *sounds]}
         bases = [float(stream.time_base or 0) for stream in container.streams]
         read_to, last_s, broken_off = 0, 0.0, False
@@ -113,7 +116,7 @@ def too_long(limit_s: float) -> Refused:
     return Refused("too_long", f"The video is longer than the limit of {limit}. Send it in parts.")
 
 
-def _basics(stream: av.stream.Stream) -> dict[str, Any]:
+def _basics(stream: av.stream.Stream, edits: dict[int, Edits]) -> dict[str, Any]:
     decoder = stream.codec_context
     tag = ""
     with suppress(UnicodeDecodeError):  # a tag need not be text
@@ -126,11 +129,12 @@ def _basics(stream: av.stream.Stream) -> dict[str, Any]:
         "aside": bool(stream.disposition & ASIDE),
         "packets": Packets(stream.time_base or Fraction(1, 90_000), rate, array("q"), array("q"), array("B")),
         "protected": tag in PROTECTED_TAGS or "enc_key_id" in stream.metadata,
+        "edits": edits.get(stream.id, Edits()),
     }
 
 
-def _movie(stream: av.VideoStream) -> Movie:
-    movie = Movie(**_basics(stream))
+def _movie(stream: av.VideoStream, edits: dict[int, Edits]) -> Movie:
+    movie = Movie(**_basics(stream, edits))
     if stream.codec_context:
         refuse_if_oversized(stream.width, stream.height)
         stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
@@ -143,6 +147,8 @@ def _record(track: Track, packet: "av.Packet[Any]", max_duration_s: float) -> No
     packets = track.packets
     flags = KEY * packet.is_keyframe | TRIMMED * packet.is_discard
     flags |= NEW_PARAMETERS * packet.has_sidedata("new_extradata")
+    if track.edits.blanks and track.edits.is_blank(float((packet.pts or 0) * packets.time_base)):
+        flags |= TRIMMED
     packets.pts.append(MISSING if packet.pts is None else packet.pts)
     packets.dts.append(MISSING if packet.dts is None else packet.dts)
     packets.flags.append(flags)

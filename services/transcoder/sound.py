@@ -73,7 +73,7 @@ def _copy_start(sound: Sound, clock: Clock) -> int | None:
     starts = clock.times[numbers] - numbers * (BLOCK * SECOND / sound.rate)
     start = float(np.median(starts))
     trimmed_in_view = numbers[0] and clock.times[numbers[0]] > 0
-    if trimmed_in_view or np.abs(starts[1:] - start).max(initial=0) > MAX_WANDER:
+    if trimmed_in_view or (np.diff(numbers) > 1).any() or np.abs(starts[1:] - start).max(initial=0) > MAX_WANDER:
         return None
     return round(start * sound.rate / SECOND)
 

@@ -118,7 +118,7 @@ def even(side: Fraction) -> int:
 
 def filters(form: Form, look: Look, lut_path: str = "") -> list[Filter]:
     """The conversion, cheapest order first. Empty if the frame is right as it is."""
-    chain = [("bwdif", "mode=send_frame:deint=interlaced")] if form.interlaced else []
+    chain = [("bwdif", "mode=send_frame:deint=interlaced")] if form.interlaced and min(form.size) >= 8 else []
     fitted = _fit(display_size(form, look), look.size)
     target = fitted[::-1] if form.orientation.transpose else fitted
     size = _cropped(form, look)
