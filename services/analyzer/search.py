@@ -1,6 +1,7 @@
 """Searches a frame for faces at several scales, a tile at a time, passing over tiles that have not changed."""
 
 import math
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from itertools import product
@@ -47,18 +48,16 @@ class Scale:
     def __init__(self, detector: Detector, size: tuple[int, int], side: float, floor: float, turns: int = 0) -> None:
         self._detector, self._floor, self._turns = detector, floor, turns
         self._width, self._height = (max(4, round(length * side / max(size))) for length in size)
-        self._to_frame = np.tile(np.divide(size, (self._width, self._height)), 2)
+        self._to_frame = np.append(np.tile(np.divide(size, (self._width, self._height)), 2), 1)
         spans = product(_spans(self._width), _spans(self._height))
         self._tiles = [_Tile(np.array([left, top, right, bottom])) for (left, right), (top, bottom) in spans]
 
-    def find(self, pyramid: list[Array], threads: Executor) -> Array:
+    def start(self, pyramid: list[Array], threads: Executor) -> Iterator[Array]:
+        """Each tile's faces, in the frame's pixels. It returns at once, so that all scales share the threads."""
         image = next((level for level in reversed(pyramid) if level.shape[1] >= self._width), pyramid[0])
         if image.shape[:2] != (self._height, self._width):
             image = cv2.resize(image, (self._width, self._height))
-        each = threads.map if len(self._tiles) > 1 else map
-        found = np.concatenate(list(each(lambda tile: self._search(tile, image), self._tiles)))
-        found[:, :4] *= self._to_frame
-        return found
+        return threads.map(lambda tile: self._search(tile, image) * self._to_frame, self._tiles)
 
     def _search(self, tile: _Tile, image: Array) -> Array:
         left, top, right, bottom = tile.box
@@ -114,14 +113,12 @@ class QuickSearch:
             self._try_fine_at = 0 if max(size) >= 1.4 * USUAL_SIDE else math.inf
 
     def find(self, image: Array, t: float) -> Array:
-        pyramid = _pyramid(image)
-        found = [scale.find(pyramid, self._threads) for scale in self._usual]
-        if t >= self._try_fine_at:
-            fine = self._fine.find(pyramid, self._threads)
-            new = (fine[:, 4] >= SURE + 0.1) & ~(overlaps(fine, found[0]) >= SAME_FACE).any(axis=1)
-            if not new.any():
-                self._try_fine_at = t + TRY_FINE_EVERY_S
-            found.append(fine)
+        if t < self._try_fine_at:
+            return _merged(_at_each(self._usual, image, self._threads))
+        usual, *_, fine = found = _at_each([*self._usual, self._fine], image, self._threads)
+        new = (fine[:, 4] >= SURE + 0.1) & ~(overlaps(fine, usual) >= SAME_FACE).any(axis=1)
+        if not new.any():
+            self._try_fine_at = t + TRY_FINE_EVERY_S
         return _merged(found)
 
 
@@ -137,8 +134,13 @@ class ThoroughSearch:
         self._scales += [Scale(detector, size, sides[0] / 3, TURNED_FLOOR, turns) for turns in (1, 2, 3)]
 
     def find(self, image: Array, t: float) -> Array:
-        pyramid = _pyramid(image)
-        return _merged([scale.find(pyramid, self._threads) for scale in self._scales])
+        return _merged(_at_each(self._scales, image, self._threads))
+
+
+def _at_each(scales: Sequence[Scale], image: Array, threads: Executor) -> list[Array]:
+    pyramid = _pyramid(image)
+    started = [scale.start(pyramid, threads) for scale in scales]
+    return [np.concatenate(list(tiles)) for tiles in started]
 
 
 def _merged(found: list[Array]) -> Array:
