@@ -2,12 +2,19 @@
 
 from collections.abc import Iterator
 
+from werkzeug.datastructures import Headers
 from werkzeug.exceptions import ClientDisconnected
 from werkzeug.sansio import multipart
 
 from services.ingest_api.problems import Problem
 
 MAX_HELD_BYTES = 1 << 20
+
+
+class _Decoder(multipart.MultipartDecoder):
+    def _parse_headers(self, data: bytes | bytearray) -> Headers:
+        """curl on Windows sends a file's name in the local code page. The name is never used, so any will do."""
+        return super()._parse_headers(data.decode(errors="replace").encode())
 
 
 def read_parts(body: Iterator[bytes], boundary: str) -> Iterator[tuple[str, Iterator[bytes]]]:
@@ -27,7 +34,7 @@ def read_parts(body: Iterator[bytes], boundary: str) -> Iterator[tuple[str, Iter
 
 
 def _events(body: Iterator[bytes], boundary: str) -> Iterator[multipart.Event]:
-    decoder = multipart.MultipartDecoder(boundary.encode(), max_form_memory_size=MAX_HELD_BYTES)
+    decoder = _Decoder(boundary.encode(), max_form_memory_size=MAX_HELD_BYTES)
     try:
         while not isinstance(event := decoder.next_event(), multipart.Epilogue):
             if isinstance(event, multipart.NeedData):

@@ -1,11 +1,10 @@
 """A real browser: the Chromium on PATH, driven by Playwright."""
 
-import subprocess
 from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
-from tests.support import needs
+from tests.support import needs, npm
 
 HLS_JS = "hls.js@1.7.5"
 
@@ -26,8 +25,4 @@ def chromium():
 
 def install_hls_js(folder):
     """The path of the player's script, fetched from npm into `folder`."""
-    options = ["--prefix", folder, "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund"]
-    npm = subprocess.run([needs.program("npm"), "install", *options, HLS_JS], capture_output=True, text=True)
-    if npm.returncode:
-        needs.lacking(f"{HLS_JS} from npm: {npm.stderr[-500:]}")
-    return folder / "node_modules/hls.js/dist/hls.min.js"
+    return npm.install(HLS_JS, folder) / "hls.js/dist/hls.min.js"

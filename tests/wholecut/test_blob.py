@@ -1,18 +1,14 @@
 """What Blob Storage has beyond the storage contract: identities and signed links."""
 
-import ipaddress
 import time
-from datetime import UTC, datetime, timedelta
 
 import httpx
 import jwt
 import pytest
 from azure.core.credentials import AccessToken
 from azure.storage.blob import BlobServiceClient
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
+from tests.support.certificates import certificate_for
 from tests.support.servers import Azurite
 from wholecut.errors import Unavailable
 from wholecut.storage.blob import BlobStorage
@@ -29,22 +25,8 @@ class Identity:
         return AccessToken(jwt.encode(claims, "x" * 32), claims["exp"])
 
 
-def self_signed(path):
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=loopback")
-    now = datetime.now(UTC)
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    path.write_bytes(private + certificate.public_bytes(pem))
-    return str(path)
-
-
 def test_an_identity_stores_files_and_signs_read_only_links(tmp_path):
-    pem = self_signed(tmp_path / "loopback.pem")
+    pem = str(certificate_for("127.0.0.1", tmp_path / "loopback.pem"))
     with Azurite(tmp_path, "--oauth", "basic", "--cert", pem, "--key", pem) as azurite:
         account = f"https://127.0.0.1:{azurite.port}/wholecut"
         storage = BlobStorage(f"{account}/videos", Identity, connection_verify=pem)

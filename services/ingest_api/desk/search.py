@@ -4,10 +4,11 @@ from datetime import datetime
 from typing import Annotated, Any
 
 import sqlalchemy as sa
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from services.ingest_api.desk.diagnosis import Impact
 from services.ingest_api.desk.letters import IS_OPEN, State
+from services.ingest_api.instants import Instant
 from wholecut.db.tables.dead_letters import dead_letters
 
 Word = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
@@ -20,8 +21,8 @@ class Period(BaseModel):
     # A misspelt filter must not widen an action to everything.
     model_config = ConfigDict(extra="forbid")
 
-    since: AwareDatetime | None = None
-    until: AwareDatetime | None = None
+    since: Instant | None = None
+    until: Instant | None = None
 
     def covers(self, moment: sa.ColumnElement[datetime]) -> list[sa.ColumnElement[bool]]:
         return [*([moment >= self.since] if self.since else []), *([moment < self.until] if self.until else [])]

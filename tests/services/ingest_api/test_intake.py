@@ -90,6 +90,12 @@ def test_a_malformed_body_leaves_nothing(alice, parts, content_type, body, expec
     assert leftovers(parts) == []
 
 
+@pytest.mark.parametrize("name", ["视频 -a:b.mp4".encode(), "café.mp4".encode("cp1252")])
+def test_a_file_may_have_any_name(alice, name):
+    body = (PART % b"video").replace(b'"f"', b'"%s"' % name) + b"--b--"
+    assert alice.post("/v1/orders", data=body, content_type=FORM).status_code == 202
+
+
 @pytest.mark.parametrize(
     ("path", "content_type"),
     [("/v1/orders", "application/json"), ("/v1/orders", FORM), ("/v1/ops/orders/retry", "application/json")],

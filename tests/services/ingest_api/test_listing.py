@@ -86,3 +86,10 @@ def test_an_etag_holds_until_the_answer_changes(alice, parts, path):
     assert (unchanged.status_code, unchanged.data) == (304, b"")
     publish(parts, order_id)
     assert alice.get(path, headers=known).status_code == 200
+
+
+@pytest.mark.parametrize("time", [DAWN, "9999-12-31T23:59:59-14:00"])
+def test_a_filter_takes_a_time_at_either_end_of_the_calendar(client_for, time):
+    olga = client_for("olga", ["ops"])
+    assert olga.get("/v1/orders", query_string={"updated_after": time}).status_code == 200
+    assert olga.get("/v1/ops/dead-letters", query_string={"since": time, "until": time}).status_code == 200
