@@ -28,7 +28,7 @@ TIMELINE_FIELDS = {"attempt", "after", "code", "message", "reason"}
 
 _BY_ID = sa.select(orders).where(orders.c.id == sa.bindparam("id"))
 _LOCKED_BY_ID = _BY_ID.with_for_update()
-_INSERT, _INSERT_IN_TIMELINE = sa.insert(orders), sa.insert(timeline)
+_UPDATE = sa.update(orders).where(orders.c.id == sa.bindparam("this_id"))
 _NEW = OrderState()
 
 
@@ -58,7 +58,6 @@ def create(
     stored = options.model_dump(mode="json", exclude={"upload_id", "source_url"})
     due = Deadline(left_s=options.deadline_s).following(_NEW, at)
     order = Order(new_id(), owner, 1, at, at, upload_id, image_id, stored, _NEW, retry_of, due)
-    transaction.execute(_INSERT, _columns(order))
     if due.at:
         wake(transaction, deadline.CHANNEL)
     brief = e.Brief(
@@ -67,7 +66,8 @@ def create(
         source_is_link=source.is_link,
         watermark_key=image_id and uploads.key(image_id),
     )
-    _announce(transaction, e.OrderCreated(order_id=order.id, brief=brief))
+    created = e.OrderCreated(order_id=order.id, brief=brief)
+    emit(transaction, created, beside={orders: _columns(order), timeline: _timeline_entry(created)})
     log.info("order_created", order_id=order.id)
     return order
 
@@ -105,13 +105,16 @@ def apply(transaction: sa.Connection, order: Order, change: Change) -> Order:
     if state.status == "deleted":
         changed = replace(changed, options={"metadata": order.options["metadata"]})
         forgotten = {"idempotency_key": None, "fingerprint": None}
-    transaction.execute(sa.update(orders).where(orders.c.id == order.id), _columns(changed) | forgotten)
+    # SQLite rewrites an index for each column that is set, changed or not.
+    stored = _columns(order)
+    news = {column: value for column, value in _columns(changed).items() if value != stored[column]}
+    transaction.execute(_UPDATE, news | forgotten | {"this_id": order.id})
     if due.at and not order.deadline.at:
         wake(transaction, deadline.CHANNEL)
     if url := order.options.get("webhook_url"):
         _owe_webhooks(transaction, url, order, changed)
     for event in emitted:
-        _announce(transaction, event)
+        emit(transaction, event, beside={timeline: _timeline_entry(event)})
     if state.status == "deleting" and state.undone:
         wake(transaction, ERASE_CHANNEL)
     if state.status != order.state.status:
@@ -138,11 +141,6 @@ def _owe_webhooks(transaction: sa.Connection, url: str, before: Order, order: Or
     data = OrderData(id=order.id, status=order.state.status, version=order.version, metadata=order.options["metadata"])
     for kind in occasions(before.state, order.state):
         deliveries.owe(transaction, order.owner, url, Payload(type=kind, timestamp=order.updated_at, data=data))
-
-
-def _announce(transaction: sa.Connection, event: e.Event) -> None:
-    emit(transaction, event)
-    transaction.execute(_INSERT_IN_TIMELINE, _timeline_entry(event))
 
 
 def _timeline_entry(event: e.Event) -> dict[str, Any]:

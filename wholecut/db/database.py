@@ -11,6 +11,8 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from wholecut.errors import Unavailable
 
+Rows = dict[sa.Table, dict[str, Any]]
+
 WAKE = "channels to wake"
 READ_ONLY = "25006"  # PostgreSQL's answer during a failover, and on Azure when its disk is nearly full
 
@@ -69,6 +71,28 @@ def insert_if_absent(transaction: sa.Connection, table: sa.Table, **values: Any)
 def _insert_or_ignore(dialect: str, table: sa.Table) -> sa.Insert:
     insert = sqlite.insert if dialect == "sqlite" else postgresql.insert
     return insert(table).on_conflict_do_nothing().execution_options(preserve_rowcount=True)
+
+
+def insert_together(transaction: sa.Connection, rows: Rows) -> None:
+    """A row for each table. On PostgreSQL that is one statement, since a round trip costs more than a row."""
+    if transaction.dialect.name == "sqlite":
+        for table, row in rows.items():
+            transaction.execute(_insert(table), row)
+        return
+    values = {f"{table.name}__{column}": value for table, row in rows.items() for column, value in row.items()}
+    transaction.execute(_joint_insert(tuple((table, tuple(row)) for table, row in rows.items())), values)
+
+
+_insert = cache(sa.insert)
+
+
+@cache
+def _joint_insert(shape: tuple[tuple[sa.Table, tuple[str, ...]], ...]) -> sa.Insert:
+    first, *others = (
+        table.insert().inline().values({column: sa.bindparam(f"{table.name}__{column}") for column in columns})
+        for table, columns in shape
+    )
+    return first.add_cte(*(insert.cte() for insert in others))
 
 
 @contextmanager

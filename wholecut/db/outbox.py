@@ -3,11 +3,10 @@
 import sqlalchemy as sa
 
 from wholecut.db.columns import now
-from wholecut.db.database import wake
+from wholecut.db.database import Rows, insert_together, wake
 from wholecut.db.tables.outbox import outbox
 
 CHANNEL = "outbox"
-_INSERT = sa.insert(outbox)
 
 
 def add(
@@ -18,7 +17,8 @@ def add(
     session_id: str | None,
     body: bytes,
     target: str | None = None,
+    beside: Rows | None = None,
 ) -> None:
     row = {"message_id": message_id, "subject": subject, "session_id": session_id, "body": body, "target": target}
-    transaction.execute(_INSERT, row | {"created_at": now()})
+    insert_together(transaction, {outbox: row | {"created_at": now()}} | (beside or {}))
     wake(transaction, CHANNEL)

@@ -9,6 +9,7 @@ from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 from wholecut import tracing
 from wholecut.bus.port import Message
 from wholecut.db import outbox
+from wholecut.db.database import Rows
 from wholecut.saga.events import Event
 from wholecut.saga.topology import EVENTS
 
@@ -74,6 +75,9 @@ def traced(message: Message, name: str, kind: Literal["PRODUCER", "CONSUMER"]) -
     return tracing.span(f"{name} {message.subject}", kind, parent=parent, link=link, order_id=message.session_id)
 
 
-def emit(transaction: sa.Connection, event: Event) -> None:
-    """Publish the event if, and only if, the transaction commits."""
-    outbox.add(transaction, message_id=event.id, subject=event.name, session_id=event.order_id, body=encode(event))
+def emit(transaction: sa.Connection, event: Event, beside: Rows | None = None) -> None:
+    """Publish the event if, and only if, the transaction commits. `beside` are rows to insert with it."""
+    body = encode(event)
+    outbox.add(
+        transaction, message_id=event.id, subject=event.name, session_id=event.order_id, body=body, beside=beside
+    )
