@@ -47,10 +47,9 @@ def publish(analyzed: AnalysisCompleted, job: Job) -> WatermarkingCompleted:
     ]
 
     end_s, lead = mezzanine.end * TIME_BASE, decode_lead(mezzanine)
-    length_s = float(end_s)
+    length_s, frames = float(end_s), sum(chunk.frames for chunk in chunks)
     pictures = {
-        rung: Picture(job, [chunk.pieces[rung.name] for chunk in chunks], mezzanine.frames, lead, end_s)
-        for rung in rungs
+        rung: Picture(job, [chunk.pieces[rung.name] for chunk in chunks], frames, lead, end_s) for rung in rungs
     }
     sound = Sound.measure(job.fetch(mezzanine.audio_key)) if mezzanine.audio_key else None
     mp4 = partial(package_mp4, job, pictures[rungs[0]], sound, on_seconds)

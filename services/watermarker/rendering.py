@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from itertools import chain, pairwise
 from pathlib import Path
 
 import av
@@ -17,9 +18,9 @@ from pydantic import BaseModel
 from services.watermarker import x264
 from services.watermarker.ladder import Rung
 from services.watermarker.poster import PosterPicker
-from services.watermarker.timing import segment_of
+from services.watermarker.timing import repeat_times, segment_of
 from wholecut.media.decoding import Damage
-from wholecut.media.mezzanine import Chunk, Mezzanine, decode
+from wholecut.media.mezzanine import Chunk, Mezzanine, copy_frame, decode
 from wholecut.saga.job import Job
 
 FRAMES_AHEAD = 4
@@ -36,6 +37,7 @@ class Piece(BaseModel):
 class Rendered(BaseModel):
     pieces: dict[str, Piece]
     """By the name of their rung."""
+    frames: int
     poster_key: str
     poster_score: float
     damaged: bool
@@ -60,8 +62,9 @@ class Renderer:
         chunk, job = self.mezzanine.chunks[number], self.job
         source, poster, damage = job.fetch(chunk.key), PosterPicker(chunk.frames), Damage()
         paths = {rung: job.scratch / f"{rung.name}.nut" for rung in self.rungs}
-        with closing(_read_ahead(self._frames(decode(source, chunk, damage), chunk, poster))) as frames:
-            self._encode(frames, paths)
+        painted = self._painted(decode(source, chunk, damage), chunk, poster)
+        with closing(_read_ahead(self._sized(_in_segments(painted, chunk) if self.segmented else painted))) as sized:
+            frames = self._encode(sized, paths)
         source.unlink()
         _return_freed_memory()
 
@@ -73,29 +76,24 @@ class Renderer:
         }
         # In a folder of its own, so that the best of them is published where it lies.
         poster_key = job.store(f"poster-{number}/poster.jpg", poster.save(job.scratch / "poster.jpg"))
-        return Rendered(pieces=pieces, poster_key=poster_key, poster_score=poster.score, damaged=damage.frames > 0)
+        return Rendered(
+            pieces=pieces, frames=frames, poster_key=poster_key, poster_score=poster.score, damaged=damage.frames > 0
+        )
 
-    def _frames(
-        self, decoded: Iterator[av.VideoFrame], chunk: Chunk, poster: PosterPicker
-    ) -> Iterator[list[av.VideoFrame]]:
-        """Each finished frame, at every rung's size."""
-        scalers = {rung: VideoReformatter() for rung in self.rungs[1:]}
-        segment = None
+    def _painted(self, decoded: Iterator[av.VideoFrame], chunk: Chunk, poster: PosterPicker) -> Iterator[av.VideoFrame]:
         for index, frame in enumerate(decoded):
-            assert frame.pts is not None
             for paint in self.painters:
                 paint(frame)
             poster.consider(index, frame)
+            # The last frame is then the last decoded too, which is the only way an MP4 can give its duration.
+            frame.pict_type = PictureType.P if index == chunk.frames - 2 else PictureType.NONE
+            yield frame
 
-            before, segment = segment, segment_of(frame.pts, chunk)
-            if self.segmented and segment != before:
-                frame.pict_type = PictureType.I
-            elif index == chunk.frames - 2:
-                # The last frame is then the last decoded too, which is the only way an MP4 can give its duration.
-                frame.pict_type = PictureType.P
-            else:
-                frame.pict_type = PictureType.NONE
-
+    def _sized(self, frames: Iterator[av.VideoFrame]) -> Iterator[list[av.VideoFrame]]:
+        """Each frame at every rung's size."""
+        scalers = {rung: VideoReformatter() for rung in self.rungs[1:]}
+        for frame in frames:
+            assert frame.pts is not None
             sizes = [frame]
             for rung, scaler in scalers.items():
                 sizes.append(scaler.reformat(sizes[-1], rung.width, rung.height, interpolation="BICUBIC", threads=1))
@@ -103,8 +101,9 @@ class Renderer:
             yield sizes
             self.on_frame(frame.pts)
 
-    def _encode(self, frames: Iterator[list[av.VideoFrame]], paths: dict[Rung, Path]) -> None:
-        rate = self.mezzanine.frame_rate
+    def _encode(self, frames: Iterator[list[av.VideoFrame]], paths: dict[Rung, Path]) -> int:
+        """Returns how many frames there were."""
+        rate, count = self.mezzanine.frame_rate, 0
         with ExitStack() as stack:
             outputs = [stack.enter_context(av.open(path, "w")) for path in paths.values()]
             streams = [
@@ -112,10 +111,32 @@ class Renderer:
                 for output, rung in zip(outputs, paths, strict=True)
             ]
             for sizes in frames:
+                count += 1
                 for output, stream, frame in zip(outputs, streams, sizes, strict=True):
                     output.mux(stream.encode(frame))
             for output, stream in zip(outputs, streams, strict=True):
                 output.mux(stream.encode())
+        return count
+
+
+def _in_segments(frames: Iterator[av.VideoFrame], chunk: Chunk) -> Iterator[av.VideoFrame]:
+    """Asks for a keyframe at the start of each HLS segment."""
+    segment = None
+    for frame in _without_long_holds(frames, chunk.end):
+        before, segment = segment, segment_of(frame.pts or 0, chunk)
+        if segment != before:
+            frame.pict_type = PictureType.I
+        yield frame
+
+
+def _without_long_holds(frames: Iterator[av.VideoFrame], end: int) -> Iterator[av.VideoFrame]:
+    for frame, following in pairwise(chain(frames, [None])):
+        assert frame
+        yield frame
+        for pts in repeat_times(frame.pts or 0, following.pts or 0 if following else end):
+            repeat = copy_frame(frame, pts)
+            repeat.pict_type = PictureType.P
+            yield repeat
 
 
 def _read_ahead(frames: Iterator[list[av.VideoFrame]]) -> Generator[list[av.VideoFrame], None, None]:

@@ -17,6 +17,14 @@ def segment_of(pts: int, chunk: Chunk) -> int:
     return (pts - chunk.start) * max(1, round(length / (SEGMENT_S * SECOND))) // length
 
 
+def repeat_times(pts: int, until: int) -> range:
+    """When to show a frame again, if it stays up for longer than a segment.
+
+    A player's decoder gives up a frame only once it has the next few, and an HLS player loads only so far ahead.
+    """
+    return range(pts + SECOND, until - SECOND // 2, SECOND) if until - pts > SEGMENT_S * SECOND else range(0)
+
+
 def decode_lead(mezzanine: Mezzanine) -> int:
     """How far decoding runs ahead of display, to leave time for B-frames."""
     return min(math.ceil(REORDERED_FRAMES * mezzanine.end / mezzanine.frames), SECOND)

@@ -114,7 +114,7 @@ def _one_for_each(due: list[int], frames: Iterable[av.VideoFrame], damage: Damag
             while (time := heapq.heappop(due)) != frame.pts:
                 lost.append(time)
             damage.frames += len(lost) + frame.is_corrupt
-            yield from _with_repeats(held, lost) if held else (_copy(frame, time) for time in lost)
+            yield from _with_repeats(held, lost) if held else (copy_frame(frame, time) for time in lost)
             held = frame
     if held:
         lost, due[:] = sorted(due), []
@@ -123,13 +123,13 @@ def _one_for_each(due: list[int], frames: Iterable[av.VideoFrame], damage: Damag
 
 
 def _with_repeats(frame: av.VideoFrame, times: list[int]) -> Iterator[av.VideoFrame]:
-    untouched = _copy(frame, 0) if times else frame
+    untouched = copy_frame(frame, 0) if times else frame
     yield frame
-    yield from (_copy(untouched, time) for time in times)
+    yield from (copy_frame(untouched, time) for time in times)
 
 
-def _copy(frame: av.VideoFrame, pts: int) -> av.VideoFrame:
+def copy_frame(frame: av.VideoFrame, pts: int) -> av.VideoFrame:
     copy = av.VideoFrame.from_ndarray(frame.to_ndarray().copy(), format="yuv420p")
-    copy.pts = pts
+    copy.pts, copy.time_base = pts, TIME_BASE
     tag(copy)
     return copy

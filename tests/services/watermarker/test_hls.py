@@ -132,6 +132,16 @@ def test_both_tracks_last_as_long_as_the_longer(steps, sound):
     assert max(loud) == pytest.approx(14 if "14" in sound else 1.3, abs=0.1)
 
 
+def test_a_frame_that_stays_up_is_repeated_so_that_a_player_does_not_starve(steps):
+    ticks = [90_000 * seconds for seconds in (0, 1, 9, 12, 20)]
+    outputs = published(steps, analyzed(steps, ticks, hls=True))
+
+    expected = [(0, 0), *((s, 1) for s in range(1, 9)), (9, 2), *((s, 3) for s in range(12, 20))]
+    for path in (outputs["hls"].with_name("96p.mp4"), outputs["mp4"]):
+        assert [(seconds, number_in(picture)) for seconds, picture in frames(path)] == expected
+    assert [seconds for seconds, _, _ in segments(outputs["hls"].with_name("96p.m3u8"))] == [4] * 5
+
+
 def test_a_silent_video_lists_no_audio(steps):
     master = published(steps, analyzed(steps, evenly(2, 10), hls=True))["hls"]
 
