@@ -30,7 +30,10 @@ class State(StrEnum):
 
 
 class Leased(Exception):
-    """Another worker has the order."""
+    """Another worker has the order, until a time by its own clock."""
+
+    def __init__(self, until: datetime) -> None:
+        self.until, self.looks_lapsed = until, until < now()
 
 
 class Fenced(Exception):
@@ -70,10 +73,10 @@ class Ledger:
 
     # Work
 
-    def claim(self, order_id: str, message_id: str, holder: str, *, take_over: bool) -> Lease | None:
+    def claim(self, order_id: str, message_id: str, holder: str, *, take_over: datetime | None) -> Lease | None:
         """Raise the fence and take the lease, or return None if the step has its outcome already.
 
-        A lapsed lease is taken, and counted as a failure, only with `take_over`.
+        Another's lease is taken, and counted as a failure, only if it still ends at `take_over`.
         Raises `Leased`, or `Poison` when no attempts are left.
         """
         with self.database.transaction() as transaction:
@@ -82,8 +85,8 @@ class Ledger:
                 return None
             if row.holder == holder:
                 return self._lease(transaction, order_id, row.fence, row.failures)
-            if row.holder and not (take_over and row.lease_until < now()):
-                raise Leased
+            if row.holder and row.lease_until != take_over:
+                raise Leased(row.lease_until)
             failures, last = _failures(row, message_id)
             tally = _tally(message_id, failures, last)
             if failures < self.max_attempts:

@@ -68,26 +68,24 @@ class StepRunner:
                 return
 
     def _claim(self, order_id: str, message_id: str) -> Lease | None:
-        """Wait for any other worker's lease.
+        """Wait for any other worker's lease, and take it only after watching it go unrenewed with the database up.
 
-        One that has lapsed is taken only after watching it with the database up. That gives a live holder
-        time to renew after an outage, so an outage is never mistaken for a crash.
+        So neither an outage nor a clock that differs is mistaken for a crash. The clock only shortens the watch.
         """
-        holder, watched_s = uuid.uuid4().hex, 0.0
+        holder, lifetime, lease_s = uuid.uuid4().hex, self.parts.lifetime, self.ledger.lease_s
 
-        def claim() -> Lease | None:
-            nonlocal watched_s
-            try:
-                return self.ledger.claim(order_id, message_id, holder, take_over=watched_s > self.ledger.lease_s / 3)
-            except Unavailable:
-                watched_s = 0
-                raise
+        def watch() -> Lease | None:
+            until, silent_s, patience_s = None, 0.0, lease_s
+            while True:
+                try:
+                    take_over = until if silent_s > patience_s else None
+                    return self.ledger.claim(order_id, message_id, holder, take_over=take_over)
+                except Leased as lease:
+                    silent_s = TICK_S + (silent_s if lease.until == until else 0)
+                    until, patience_s = lease.until, lease_s / 3 if lease.looks_lapsed else lease_s
+                lifetime.sleep(TICK_S)
 
-        while True:
-            with suppress(Leased):
-                return self.parts.lifetime.patiently(claim)
-            self.parts.lifetime.sleep(TICK_S)
-            watched_s += TICK_S
+        return lifetime.patiently(watch)  # an outage starts the watch afresh
 
 
 class Attempt:

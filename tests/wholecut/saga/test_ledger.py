@@ -1,7 +1,6 @@
-"""The ledger's rules, one at a time. A lease of no length has always lapsed."""
+"""The ledger's rules, one at a time."""
 
 import uuid
-from dataclasses import replace
 
 import pytest
 import sqlalchemy as sa
@@ -19,11 +18,15 @@ BUG = Failure("KeyError", "a traceback")
 
 @pytest.fixture
 def ledger(parts):
-    return Ledger(parts.database, TRANSCODER, lease_s=0, max_attempts=2)
+    return Ledger(parts.database, TRANSCODER, lease_s=30, max_attempts=2)
 
 
-def claim(ledger, message_id="m", take_over=True):
-    return ledger.claim("o", message_id, uuid.uuid4().hex, take_over=take_over)
+def claim(ledger, message_id="m", take_over=None):
+    """As a new worker, which takes over from any other."""
+    try:
+        return ledger.claim("o", message_id, uuid.uuid4().hex, take_over=take_over)
+    except Leased as lease:
+        return claim(ledger, message_id, lease.until)
 
 
 def undo(ledger):
@@ -35,23 +38,18 @@ def emitted(ledger):
         return [decode(body) for body in connection.scalars(sa.select(outbox.c.body).order_by(outbox.c.id))]
 
 
-def test_a_live_lease_is_never_taken(ledger):
-    claim(replace(ledger, lease_s=3600))
-    with pytest.raises(Leased):
-        claim(ledger)
-
-
-def test_a_lapsed_lease_may_be_renewed_until_it_is_taken_over(ledger):
+def test_a_lease_is_taken_only_if_it_has_not_been_renewed_since_it_was_seen(ledger):
     lease = claim(ledger)
-    with pytest.raises(Leased):
-        claim(ledger, take_over=False)
-    replace(ledger, lease_s=3600).renew(lease)
-    with pytest.raises(Leased):
-        claim(ledger)
+    with pytest.raises(Leased) as seen:
+        ledger.claim("o", "m", "rival", take_over=None)
+    ledger.renew(lease)
+    with pytest.raises(Leased) as seen_again:
+        ledger.claim("o", "m", "rival", take_over=seen.value.until)
+    assert ledger.claim("o", "m", "rival", take_over=seen_again.value.until).fence == 2
 
 
 def test_repeating_a_claim_whose_answer_was_lost_starts_no_second_attempt(ledger):
-    assert ledger.claim("o", "m", "me", take_over=True) == ledger.claim("o", "m", "me", take_over=True)
+    assert ledger.claim("o", "m", "me", take_over=None) == ledger.claim("o", "m", "me", take_over=None)
     assert len(emitted(ledger)) == 1
 
 
