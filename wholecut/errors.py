@@ -1,7 +1,10 @@
 """The kinds of trouble that get a response of their own. Any other exception is a bug."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+DISK_OUTAGES = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS, errno.ESTALE}
 
 
 class Refused(Exception):
@@ -22,6 +25,17 @@ class Unavailable(Exception):
 
 class Misconfigured(Exception):
     """The process cannot start as it is set up. The message says what to change."""
+
+
+@contextmanager
+def disk_outages(part: str) -> Iterator[None]:
+    """Wraps a part's use of a disk, which may be full or failing."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in DISK_OUTAGES:
+            raise Unavailable(f"{part}: {error.strerror}") from error
+        raise
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from contextlib import suppress
 
 import structlog
 from structlog.typing import Processor
@@ -10,6 +11,16 @@ from wholecut.settings import Settings
 
 # These log every request or connection at INFO, some of them with signed URLs.
 CHATTY_LIBRARIES = ("alembic", "azure", "httpcore", "httpx", "httpx2", "huggingface_hub", "urllib3")
+
+
+class _Lossy(structlog.WriteLogger):
+    """Drops a line that cannot be written. A log on a full disk must not fail the work that it describes."""
+
+    def msg(self, message: str) -> None:
+        with suppress(OSError):
+            super().msg(message)
+
+    debug = info = warning = error = critical = msg
 
 
 def configure_logging(settings: Settings, service: str) -> None:
@@ -32,10 +43,11 @@ def configure_logging(settings: Settings, service: str) -> None:
         if readable
         else structlog.processors.JSONRenderer()
     )
+    logger = _Lossy(sys.stderr)
     structlog.configure(
         processors=[*annotate, render],
         wrapper_class=structlog.make_filtering_bound_logger(settings.log_level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: logger,
     )
 
     handler = logging.StreamHandler()

@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from wholecut.errors import disk_outages
+
 
 @contextmanager
 def scratch_folder(root: Path) -> Iterator[Path]:
     """A new folder under `root`, held by a lock that the kernel drops when its holder dies."""
     clear_abandoned(root)
-    with _locked(root, fcntl.LOCK_SH):  # nobody clears the folder between its making and its locking
+    with disk_outages("scratch"), _locked(root, fcntl.LOCK_SH):  # nobody clears it between its making and its locking
         folder = Path(tempfile.mkdtemp(dir=root))
         held = os.open(folder, os.O_RDONLY)
         fcntl.flock(held, fcntl.LOCK_EX)
@@ -24,12 +26,14 @@ def scratch_folder(root: Path) -> Iterator[Path]:
         os.close(held)
 
 
+@disk_outages("scratch")
 def clear_abandoned(root: Path) -> None:
     root.mkdir(parents=True, exist_ok=True)
     with _locked(root, fcntl.LOCK_EX):
         folders = list(root.iterdir())
     for folder in folders:
-        with suppress(BlockingIOError, FileNotFoundError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+        # It may be held, gone already, or another user's.
+        with suppress(OSError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
             shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -7,13 +7,13 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from wholecut.bus import port
 from wholecut.bus.port import Delivery, LockLost, Message, Subscription, Topic, Unsendable
 from wholecut.doorbell import Doorbell, ring
-from wholecut.errors import Unavailable
+from wholecut.errors import Unavailable, disk_outages
 
 SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -41,27 +41,22 @@ class EmbeddedBus:
     def __init__(self, folder: Path, topic: Topic, lock_s: float) -> None:
         self.lock_s = lock_s
         self.bells = folder / "bells"
-        self._duplicate_window_s = topic.duplicate_window_s
+        self._folder, self._topic = folder, topic
         self._one_thread = threading.Lock()
-        folder.mkdir(parents=True, exist_ok=True)
-        self._db = sqlite3.connect(folder / "bus.db", timeout=10, isolation_level=None, check_same_thread=False)
-        with (folder / "setup.lock").open("w") as setup:
-            fcntl.flock(setup, fcntl.LOCK_EX)  # SQLite fails, and does not wait, when two turn on WAL at once
-            self._db.executescript(SCHEMA)
-        with self.transaction() as db:
-            db.executemany(
-                "REPLACE INTO subscriptions VALUES (?, ?, ?, ?)",
-                [(s.name, json.dumps(sorted(s.subjects)), s.sessions, s.max_deliveries) for s in topic.subscriptions],
-            )
+        self._db: sqlite3.Connection | None = None
+        with suppress(Unavailable):  # a service may start during an outage, and the next call tries again
+            self.check()
 
     @contextmanager
     def transaction(self, *, durable: bool = False) -> Iterator[sqlite3.Connection]:
         """Only a send must outlast a power cut. To lose a lock or a settlement just repeats a delivery."""
         try:
-            with self._one_thread, self._db:
-                self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-                self._db.execute("BEGIN IMMEDIATE")
-                yield self._db
+            with self._one_thread:
+                db = self._db = self._db or _connect(self._folder, self._topic)
+                with db:
+                    db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                    db.execute("BEGIN IMMEDIATE")
+                    yield db
         except sqlite3.OperationalError as error:
             raise Unavailable(f"bus: {error}") from error
 
@@ -80,7 +75,7 @@ class EmbeddedBus:
                 for name, subjects, sessions in db.execute("SELECT name, subjects, sessions FROM subscriptions")
             ]
             for message in messages:
-                until = now + self._duplicate_window_s
+                until = now + self._topic.duplicate_window_s
                 if db.execute("INSERT OR IGNORE INTO seen VALUES (?, ?)", (message.id, until)).rowcount:
                     filled |= {_enqueue(db, s, message) for s in subscriptions if s.accepts(message)}
         for queue in filled:
@@ -91,7 +86,26 @@ class EmbeddedBus:
 
     def close(self) -> None:
         with self._one_thread:
-            self._db.close()
+            if self._db:
+                self._db.close()
+
+
+@disk_outages("bus")
+def _connect(folder: Path, topic: Topic) -> sqlite3.Connection:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    db = sqlite3.connect(folder / "bus.db", timeout=10, isolation_level=None, check_same_thread=False)
+    with (folder / "setup.lock").open("w") as setup, ExitStack() as on_failure:
+        on_failure.enter_context(closing(db))
+        fcntl.flock(setup, fcntl.LOCK_EX)  # SQLite fails, and does not wait, when two turn on WAL at once
+        db.executescript(SCHEMA)
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            db.executemany(
+                "REPLACE INTO subscriptions VALUES (?, ?, ?, ?)",
+                [(s.name, json.dumps(sorted(s.subjects)), s.sessions, s.max_deliveries) for s in topic.subscriptions],
+            )
+        on_failure.pop_all()
+    return db
 
 
 def _enqueue(db: sqlite3.Connection, subscription: Subscription, message: Message) -> str:

@@ -73,7 +73,7 @@ def token(
 
 
 def migrate() -> None:
-    """Bring the database's schema up to date, and make the storage container."""
+    """Bring the database's schema up to date, and make the storage container or folder."""
     from wholecut.db import open_database, schema
     from wholecut.settings import load_settings
     from wholecut.storage import open_storage

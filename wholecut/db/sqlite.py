@@ -14,6 +14,8 @@ from wholecut.doorbell import Doorbell, ring
 class SQLite(Database):
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.exists():
+            path.touch(mode=0o600)  # it holds secrets, and SQLite gives its other files the same mode
         self._bells = Path(f"{path}-bells")
         self.engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(path)),

@@ -3,11 +3,13 @@
 import errno
 import os
 import pkgutil
+import shutil
 import signal
 import sys
 import threading
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 import structlog
 
@@ -17,6 +19,8 @@ from wholecut.saga.events import Completed, Event
 from wholecut.saga.failure import Failure
 from wholecut.saga.job import Job
 from wholecut.storage import open_storage
+
+FULL_BELOW_BYTES = 1 << 20
 
 
 def main(service: str, work_name: str, descriptor: str) -> None:
@@ -37,12 +41,16 @@ def main(service: str, work_name: str, descriptor: str) -> None:
 def outcome_of(work: Callable[[Event, Job], Completed], event: Event, job: Job) -> Completed | Exception:
     try:
         return work(event, job)
-    except (Refused, Unavailable) as error:
-        return error
     except Exception as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if _is_for_want_of_space(error, job.scratch):
             return Unavailable("scratch: the disk is full")
-        return Failure.of(error)
+        return error if isinstance(error, Refused | Unavailable) else Failure.of(error)
+
+
+def _is_for_want_of_space(error: Exception, scratch: Path) -> bool:
+    """The disk is asked too: some libraries drop the error's number, or leave a short file that reads as damaged."""
+    said_so = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return said_so or shutil.disk_usage(scratch).free < FULL_BELOW_BYTES
 
 
 def _die_with_parent() -> None:

@@ -1,5 +1,8 @@
 """A step service: its work and its undo, each on a subscription and a thread of its own."""
 
+from contextlib import suppress
+
+from wholecut.errors import Unavailable
 from wholecut.saga.child import Child
 from wholecut.saga.consumer import Consumer
 from wholecut.saga.ledger import Ledger
@@ -16,7 +19,8 @@ def serve_step(step: Step, work: str, settings: Settings, *, until_idle: bool = 
     child = None if undo_only else Child(settings, step.name, work)
     try:
         with running(settings) as parts:
-            clear_abandoned(settings.data_dir / "scratch")
+            with suppress(Unavailable):  # each attempt clears it too
+                clear_abandoned(settings.data_dir / "scratch")
             ledger = Ledger(parts.database, step, settings.lease_s, settings.max_attempts)
             working = None
             if child:

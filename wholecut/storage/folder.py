@@ -11,36 +11,41 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-from wholecut.errors import Unavailable
+from wholecut.errors import Unavailable, disk_outages
 from wholecut.storage.port import Conflict, Missing, Placeholder, Revoked
 
 CHUNK_BYTES = 1 << 20
-OUTAGES = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS, errno.ESTALE}
 
 
 class FolderStorage:
     def __init__(self, root: Path) -> None:
-        self._root = root
-        self.prepare()
+        # An unmounted volume would read as missing files and as a finished undo. So a mark inside the folder says
+        # that it is there, and one beside it stops a process that starts meanwhile from making an empty one.
+        self._root, self._present, self._made = root, root / ".present", root.with_name(f".{root.name}-made")
+        if not self._made.exists():
+            self.prepare()
 
     def prepare(self) -> None:
-        self._root.mkdir(parents=True, exist_ok=True)
+        self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._present.mkdir(exist_ok=True)
+        _sync(self._root)
+        self._made.touch()
 
     def check(self) -> None:
-        # Without this, an unmounted volume would read as missing files and as a finished undo.
-        if not self._root.is_dir():
-            raise Unavailable(f"storage: {self._root} is not there")
+        with disk_outages("storage"):
+            if not self._present.is_dir():
+                raise Unavailable(f"storage: {self._root} is gone. Mount it, or start afresh with `wholecut migrate`.")
 
     def write(self, key: str, chunks: Iterable[bytes]) -> int:
         self.reserve(key)
-        with _outages(), _drafted(self._path(key)) as draft, draft.open("wb") as file:
+        with disk_outages("storage"), _drafted(self._path(key)) as draft, draft.open("wb") as file:
             return sum(file.write(chunk) for chunk in chunks)
 
     def create(self, key: str) -> None:
         self.write(key, [])
 
     def append(self, key: str, offset: int, data: bytes) -> None:
-        with _outages(), self._open(key, "r+b") as file:
+        with disk_outages("storage"), self._open(key, "r+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             if file.seek(0, os.SEEK_END) != offset:
                 raise Conflict(key)
@@ -51,7 +56,7 @@ class FolderStorage:
     def reserve(self, key: str) -> Placeholder:
         """The placeholder is the file's directory, which `fill` never makes again."""
         path = self._path(key)
-        with _outages():
+        with disk_outages("storage"):
             while not path.parent.is_dir():
                 with suppress(FileNotFoundError):  # a delete took a parent as it was being made
                     path.parent.mkdir(parents=True, exist_ok=True)
@@ -60,7 +65,7 @@ class FolderStorage:
     def fill(self, placeholder: Placeholder, source: Path) -> None:
         source = source.resolve(strict=True)
         try:
-            with _outages(), _drafted(self._path(placeholder.key)) as draft:
+            with disk_outages("storage"), _drafted(self._path(placeholder.key)) as draft:
                 try:
                     draft.hardlink_to(source)
                 except OSError:  # another file system, or one without links
@@ -75,15 +80,15 @@ class FolderStorage:
                 (self._root / folder).rmdir()
 
     def size(self, key: str) -> int:
-        with _outages(), self._open(key) as file:
+        with disk_outages("storage"), self._open(key) as file:
             return file.seek(0, os.SEEK_END)
 
     def read(self, key: str, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
-        with _outages():
+        with disk_outages("storage"):
             return _chunks(self._open(key), start, sys.maxsize if stop is None else stop)
 
     def fetch(self, key: str, destination: Path) -> None:
-        with _outages(), self._open(key):
+        with disk_outages("storage"), self._open(key):
             destination.unlink(missing_ok=True)
             destination.symlink_to(self._path(key))
 
@@ -96,8 +101,11 @@ class FolderStorage:
                 yield Path(folder, name).relative_to(self._root).as_posix()
 
     def delete(self, prefix: str, keep: Collection[str] = ()) -> None:
-        with _outages():
-            _remove(self._path(prefix), {self._path(kept) for kept in keep})
+        with disk_outages("storage"):
+            _remove(path := self._path(prefix), {self._path(kept) for kept in keep})
+            if not keep:  # this is about to be confirmed, so a power cut must not bring the files back
+                with suppress(FileNotFoundError):
+                    _sync(path.parent)
 
     def _path(self, key: str) -> Path:
         if key.startswith("/") or ".." in key.split("/"):
@@ -134,7 +142,7 @@ def _sync(path: Path) -> None:
 
 
 def _chunks(file: BinaryIO, start: int, stop: int) -> Iterator[bytes]:
-    with file:
+    with disk_outages("storage"), file:
         file.seek(start)
         while chunk := file.read(min(CHUNK_BYTES, max(stop - file.tell(), 0))):
             yield chunk
@@ -157,13 +165,3 @@ def _remove(path: Path, keep: set[Path]) -> None:
                 if error.errno != errno.ENOTEMPTY:
                     raise
                 _remove(path, keep)
-
-
-@contextmanager
-def _outages() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno in OUTAGES:
-            raise Unavailable(f"storage: {error.strerror}") from error
-        raise
