@@ -22,6 +22,8 @@ def open_database(settings: Settings) -> Database:
         return SQLite(Path(str(url.database)).absolute())
     if url.get_backend_name() not in ("postgresql", "postgres"):
         raise unusable
+    if "@" in (url.host or ""):  # the rest of a password, which each failure to connect would log
+        raise Misconfigured("WHOLECUT_DATABASE_URL must have %40 for each @ in its password.")
     with needing_extra("postgresql", "WHOLECUT_DATABASE_URL"):
         from wholecut.db.postgresql import PostgreSQL
     return PostgreSQL(url)

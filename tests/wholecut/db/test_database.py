@@ -78,7 +78,16 @@ def test_a_commit_wakes_a_listener(parts):
         assert not waiter.is_alive()
 
 
-@pytest.mark.parametrize("url", ["mysql://user:hunter2@host/db", "hunter2", "sqlite://", "postgresql://h:hunter2/db"])
+@pytest.mark.parametrize(
+    "url",
+    [
+        "mysql://user:hunter2@host/db",
+        "hunter2",
+        "sqlite://",
+        "postgresql://h:hunter2/db",
+        "postgresql://u:p@hunter2@h/db",
+    ],
+)
 def test_an_unusable_url_is_refused_without_repeating_it(url):
     with pytest.raises(Misconfigured, match="WHOLECUT_DATABASE_URL must") as refusal:
         open_database(Settings(database_url=url))
