@@ -19,7 +19,7 @@ class _Decoder(multipart.MultipartDecoder):
 
 def read_parts(body: Iterator[bytes], boundary: str) -> Iterator[tuple[str, Iterator[bytes]]]:
     """Each part's name and content. Read the content before asking for the next part."""
-    events = _events(body, boundary)
+    events = _events(_keeping_dashes_together(body), boundary)
 
     def content() -> Iterator[bytes]:
         for event in events:
@@ -31,6 +31,17 @@ def read_parts(body: Iterator[bytes], boundary: str) -> Iterator[tuple[str, Iter
     for event in events:
         if isinstance(event, multipart.Field | multipart.File):
             yield event.name, content()
+
+
+def _keeping_dashes_together(body: Iterator[bytes]) -> Iterator[bytes]:
+    """Werkzeug adds a byte to the last part if a chunk ends between the two dashes that close the form."""
+    dashes = b""
+    for chunk in body:
+        joined = dashes + chunk
+        cut = len(joined.removesuffix(b"-").removesuffix(b"-"))
+        dashes = joined[cut:]
+        yield joined[:cut]
+    yield dashes
 
 
 def _events(body: Iterator[bytes], boundary: str) -> Iterator[multipart.Event]:

@@ -4,6 +4,7 @@ import json
 import pytest
 
 from services.ingest_api import uploads
+from services.ingest_api.multipart import read_parts
 from tests.support.api import everything_in, leftovers, place, post_form, problem, rows, show, undo, upload
 from wholecut.saga.envelope import decode
 
@@ -94,6 +95,16 @@ def test_a_malformed_body_leaves_nothing(alice, parts, content_type, body, expec
 def test_a_file_may_have_any_name(alice, name):
     body = (PART % b"video").replace(b'"f"', b'"%s"' % name) + b"--b--"
     assert alice.post("/v1/orders", data=body, content_type=FORM).status_code == 202
+
+
+@pytest.mark.parametrize("boundary", [b"b", b"--b-"])
+@pytest.mark.parametrize("data", [b"", b"data", b"data\r", b"\ndata\r\n-", b"-----"])
+def test_a_file_is_the_same_wherever_the_reads_end(boundary, data):
+    part = b'--%s\r\nContent-Disposition: form-data; name="video"\r\n\r\n%s\r\n' % (boundary, data)
+    body = part * 2 + b"--%s--\r\n" % boundary
+    halves = [[body[:cut], body[cut:]] for cut in range(1, len(body))]
+    for reads in [*halves, [bytes([byte]) for byte in body]]:
+        assert [b"".join(content) for _, content in read_parts(iter(reads), boundary.decode())] == [data, data], reads
 
 
 @pytest.mark.parametrize(
