@@ -4,7 +4,7 @@ import re
 import shutil
 import time
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from time import monotonic
 
@@ -42,6 +42,7 @@ class Download:
         self._url, self._host = url, httpx.URL(url).host
         self._limit = settings.max_upload_bytes
         self._began_at = monotonic()
+        self._paused_at: float | None = self._began_at
         self._http = address_guard.client(settings.allowed_networks, self._seconds_left)
         self._chunks = self._persistently()
         path.touch()
@@ -55,7 +56,7 @@ class Download:
     def advance(self, seconds: float) -> bool:
         """Download for about this long. Returns whether the file is whole."""
         until = monotonic() + seconds
-        with self.path.open("ab") as file:
+        with self._timed(), self.path.open("ab") as file:
             for chunk in self._chunks:
                 self._check_size(self.size + len(chunk))
                 self.size += file.write(chunk)
@@ -69,6 +70,19 @@ class Download:
     def close(self) -> None:
         self._chunks.close()
         self._http.close()
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        """The time limits run only in here. An outage of our own storage is not the server's slowness."""
+        self._began_at += monotonic() - self._clock()
+        self._paused_at = None
+        try:
+            yield
+        finally:
+            self._paused_at = monotonic()
+
+    def _clock(self) -> float:
+        return self._paused_at or monotonic()
 
     def _persistently(self) -> Generator[bytes]:
         waits = iter(BACKOFF_S)
@@ -152,7 +166,7 @@ class Download:
             raise Refused("too_large", f"The video may be at most {self._limit:,} bytes.")
 
     def _seconds_left(self) -> float:
-        return self._began_at + min(GRACE_S + self.size / MIN_BYTES_PER_S, TIME_LIMIT_S) - monotonic()
+        return self._began_at + min(GRACE_S + self.size / MIN_BYTES_PER_S, TIME_LIMIT_S) - self._clock()
 
 
 def _validator(response: httpx.Response) -> str | None:

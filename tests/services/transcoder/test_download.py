@@ -1,5 +1,6 @@
 import gzip
 import random
+import time
 
 import pytest
 
@@ -9,6 +10,7 @@ from tests.support.web import Site
 from wholecut.errors import Refused
 from wholecut.recipe import Recipe
 from wholecut.saga.events import Brief, OrderCreated
+from wholecut.storage.folder import FolderStorage
 
 VIDEO = random.Random(0).randbytes(300_000)
 OTHER = VIDEO[::-1]
@@ -151,3 +153,17 @@ def test_a_server_that_dawdles_is_cut_off(site, fetch, monkeypatch, answer):
     monkeypatch.setattr(download, "GRACE_S", 0.3)
     site.answer = answer
     assert refusal(fetch) == "source_too_slow"
+
+
+def test_a_day_spent_waiting_for_our_own_storage_is_not_held_against_the_server(fetch, monkeypatch):
+    outages, fill = [], FolderStorage.fill
+
+    def fill_after_an_outage(*arguments):
+        outages.append(24 * 3600)
+        fill(*arguments)
+
+    monkeypatch.setattr(source, "PIECE_S", 0)
+    monkeypatch.setattr(download, "monotonic", lambda: time.monotonic() + sum(outages))
+    monkeypatch.setattr(FolderStorage, "fill", fill_after_an_outage)
+    assert fetch() == VIDEO
+    assert len(outages) > 1
