@@ -62,7 +62,7 @@ def run_batch(
     _check_options(image, options)
     folders = results.plan(videos, output, overwrite=overwrite)
     with open_session(url) as session:
-        orders = Batch(session, image, options, contact_sheet).run(folders)
+        orders = Batch(session, image, options, contact_sheet, deletes_orders=session.private).run(folders)
     return all(order.get("status") == "published" for order in orders)
 
 
@@ -86,6 +86,8 @@ class Batch:
     image: Path | None
     options: Json
     contact_sheet: bool = False
+    deletes_orders: bool = False
+    """Each one as it ends, or a private stack would keep a copy of every video and result until the last."""
     _flying: dict[str, Path] = field(default_factory=dict)
 
     def run(self, folders: dict[Path, Path]) -> list[Json]:
@@ -112,6 +114,19 @@ class Batch:
         return []
 
     def _follow(self, order_id: str, video: Path, folder: Path, bars: Bars) -> list[Json]:
+        try:
+            ended = self._report(order_id, video, folder, bars)
+        except Refused as refusal:  # it was deleted as it was being saved, say
+            bars.failed(video, str(refusal))
+            ended = [{}]
+        if ended:
+            del self._flying[order_id]
+            if self.deletes_orders:
+                with suppress(Refused, Unavailable):  # it goes with the stack instead
+                    self.session.client.call("DELETE", f"/v1/orders/{order_id}")
+        return ended
+
+    def _report(self, order_id: str, video: Path, folder: Path, bars: Bars) -> list[Json]:
         client = self.session.client
         order = client.call("GET", f"/v1/orders/{order_id}")
         bars.steps(video, order["steps"])
@@ -127,7 +142,6 @@ class Batch:
             bars.failed(video, f"The {order['stalled']['step']} kept failing. {advice}")
         else:
             return []
-        del self._flying[order_id]
         return [order]
 
     @contextmanager

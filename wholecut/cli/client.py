@@ -1,9 +1,10 @@
 """A client of the HTTP API, whose errors are one-line sentences."""
 
 import json
+import re
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeVar, cast
@@ -30,14 +31,17 @@ class Client:
         self._journal = journal
         self._reached = False
         self._authorization = {"Authorization": f"Bearer {token.strip()}"}
-        try:
-            # A proxy in the environment is for other machines.
-            self._http = httpx.Client(base_url=url, timeout=60, trust_env=not is_local(url))
-        except httpx.InvalidURL:
-            raise Misconfigured(f"{url} is not a URL. It should look like http://127.0.0.1:8080.") from None
+        if not re.fullmatch(r"[!-~]+", token.strip()):  # httpx would refuse it too, but quote it
+            raise Misconfigured("WHOLECUT_TOKEN must be the token alone, on one line.")
+        # A proxy in the environment is for other machines.
+        self._http = httpx.Client(base_url=url, timeout=60, trust_env=not is_local(url))
 
     def call(self, method: str, path: str, headers: dict[str, str] | None = None, **request: Any) -> Json:
-        return cast(Json, self.signed(method, path, headers=self._authorization | (headers or {}), **request).json())
+        response = self.signed(method, path, headers=self._authorization | (headers or {}), **request)
+        try:
+            return cast(Json, response.json())
+        except ValueError:
+            raise Misconfigured(f"{self.url} answers, but it is not Wholecut's API. Check the address.") from None
 
     def signed(self, method: str, url: str, **request: Any) -> httpx.Response:
         """For a URL that is its own credential, so no token goes with it."""
@@ -110,7 +114,11 @@ def connect(settings: Settings, url: str | None = None, *, resume: bool = True) 
 
 
 def is_local(url: str) -> bool:
-    return httpx.URL(url).host in ("127.0.0.1", "localhost", "::1")
+    """Raises `Misconfigured` for what is no address at all."""
+    with suppress(httpx.InvalidURL, UnicodeError):
+        if (parsed := httpx.URL(url)).scheme in ("http", "https") and parsed.host:
+            return parsed.host in ("127.0.0.1", "localhost", "::1")
+    raise Misconfigured(f"{url} is not a URL. It should look like http://127.0.0.1:8080.")
 
 
 def _checked(response: httpx.Response) -> httpx.Response:
