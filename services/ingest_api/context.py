@@ -1,6 +1,6 @@
 """What a route can reach while it handles a request."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import cast
 
 from flask import Response, current_app, g, request
@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from services.ingest_api.auth import Caller, Verifier
 from services.ingest_api.links import Links
+from services.ingest_api.transfers import MAX_DOWNLOADS, MAX_UPLOADS, Slots
 from wholecut.saga.parts import Parts
 
 OPS_PREFIX = "/v1/ops/"
@@ -20,6 +21,8 @@ class Api:
     links: Links
     open_blueprints: frozenset[str]
     """Those whose routes need no token."""
+    uploading: Slots = field(default_factory=lambda: Slots(MAX_UPLOADS, "uploads"))
+    downloading: Slots = field(default_factory=lambda: Slots(MAX_DOWNLOADS, "downloads"))
 
 
 def api() -> Api:

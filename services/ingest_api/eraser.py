@@ -1,39 +1,38 @@
 """Finishes deletes by erasing their sources, and clears away what has expired."""
 
-import posixpath
-from contextlib import suppress
-
 import sqlalchemy as sa
 
 from services.ingest_api import orders, uploads
 from services.ingest_api.chores import keep_up
 from services.ingest_api.lifecycle import Erased
+from services.ingest_api.orders import Order
 from services.ingest_api.webhooks import deliveries
 from wholecut.db.tables import orders as tables
-from wholecut.errors import Unavailable
-from wholecut.saga.events import Outputs
 from wholecut.saga.parts import Parts
-
-REDIRECTED = ("mp4", "hls")
+from wholecut.saga.topology import WATERMARKER
 
 
 def run(parts: Parts) -> None:
     keep_up(parts, orders.ERASE_CHANNEL, lambda: erase_due(parts))
 
 
-def take_down(parts: Parts, outputs: Outputs) -> None:
-    """A viewer who was redirected to storage no longer asks the API, so these files cannot wait for the undo."""
-    with suppress(Unavailable):  # the undo removes them too
-        for key in filter(None, map(outputs.get, REDIRECTED)):
-            parts.storage.delete(f"{posixpath.dirname(key)}/")
+def take_down(parts: Parts, deleting: Order) -> None:
+    """A viewer who was redirected to storage no longer asks the API, so outputs cannot wait for the undo.
+
+    Only a completed watermarker's files go this way: no attempt needs them any more, so there is nothing to fence.
+    """
+    if deleting.state.steps[WATERMARKER.name].state == "completed":
+        parts.storage.delete(WATERMARKER.prefix(deleting.id))
 
 
 def erase_due(parts: Parts) -> None:
     with parts.database.reading() as connection:
-        deleting = connection.scalars(sa.select(tables.orders.c.id).filter_by(status="deleting")).all()
-        due = [order for id_ in deleting if (order := orders.find(connection, id_)) and order.state.undone]
+        deleting = list(map(orders.from_row, connection.execute(sa.select(tables.orders).filter_by(status="deleting"))))
         expired = uploads.expired(connection)
-    for order in due:
+    for order in deleting:
+        if not order.state.undone:
+            take_down(parts, order)  # in case its request met an outage or a crash
+            continue
         for upload_id in filter(None, (order.upload_id, order.watermark_upload_id)):
             uploads.discard(parts, upload_id, only_if=lambda upload: not upload.reusable)
         with parts.database.transaction() as transaction:

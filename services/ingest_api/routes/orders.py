@@ -1,5 +1,6 @@
 """/v1/orders"""
 
+from contextlib import suppress
 from functools import partial
 
 import sqlalchemy as sa
@@ -20,6 +21,7 @@ from services.ingest_api.orders import Order
 from services.ingest_api.paging import Paging
 from services.ingest_api.problems import Problem
 from services.ingest_api.views import OrderPage, OrderView, Timeline, TimelineEntry, view
+from wholecut.errors import Unavailable
 from wholecut.saga.events import OrderAborted
 
 routes = APIBlueprint("orders", __name__, url_prefix="/v1/orders")
@@ -51,7 +53,8 @@ class Listing(Paging):
 )
 def create_order() -> Response:
     """Place an order"""
-    return _accepted(intake.accept(api().parts, caller().owner, request))
+    with api().uploading.held(request.content_length):
+        return _accepted(intake.accept(api().parts, caller().owner, request))
 
 
 @routes.get("", responses={200: OrderPage, 304: None})
@@ -113,9 +116,10 @@ def retry_order(path: OrderPath) -> Response:
 def delete_order(path: OrderPath) -> Response:
     """Take an order down and erase its files"""
     with api().parts.database.transaction() as transaction:
-        before = _visible(transaction, path, lock=True)
-        order = orders.apply(transaction, before, OrderAborted(order_id=before.id, reason="deleted"))
-    eraser.take_down(api().parts, before.state.outputs or {})
+        order = _visible(transaction, path, lock=True)
+        order = orders.apply(transaction, order, OrderAborted(order_id=order.id, reason="deleted"))
+    with suppress(Unavailable):  # the eraser tries again
+        eraser.take_down(api().parts, order)
     return reply(view(order), 202)
 
 

@@ -5,7 +5,10 @@ from datetime import datetime, timedelta
 import httpx
 import pytest
 
+from services.ingest_api import eraser, status
 from tests.support.api import place, publish, show
+from wholecut.errors import Unavailable
+from wholecut.saga.events import WatermarkingStarted
 
 
 @pytest.mark.production
@@ -20,3 +23,29 @@ def test_a_redirect_lasts_as_long_as_its_link_and_ends_with_the_delete(alice, st
         assert browser.get(direct, headers={"Range": "bytes=4-6"}).content == b"mp4"
         alice.delete(f"/v1/orders/{order_id}")  # with no step running to undo its work
         assert browser.get(direct, headers={"Range": "bytes=4-6"}).status_code == 404
+
+
+@pytest.mark.parametrize("then", ["the caller repeats it", "the eraser comes by"])
+def test_a_delete_that_could_not_reach_storage_still_takes_the_outputs_down(alice, parts, monkeypatch, then):
+    def down(*_):
+        raise Unavailable("down")
+
+    publish(parts, order_id := place(alice))
+    with monkeypatch.context() as outage:
+        outage.setattr(parts.storage, "delete", down)
+        assert alice.delete(f"/v1/orders/{order_id}").status_code == 202
+
+    if then == "the caller repeats it":
+        alice.delete(f"/v1/orders/{order_id}")
+    else:
+        eraser.erase_due(parts)
+    assert list(parts.storage.keys("watermarker/")) == []
+    assert show(alice, order_id)["status"] == "deleting"  # the steps have yet to confirm
+
+
+def test_a_running_watermarker_is_left_to_undo_its_own_work(alice, parts):
+    status.record(parts, WatermarkingStarted(order_id=(order_id := place(alice)), attempt=1))
+    parts.storage.write(chunk := f"watermarker/{order_id}/1/chunk", [b"in use"])
+    alice.delete(f"/v1/orders/{order_id}")
+    eraser.erase_due(parts)
+    assert list(parts.storage.keys("watermarker/")) == [chunk]
