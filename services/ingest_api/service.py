@@ -1,6 +1,7 @@
 """The ingest API's process: Gunicorn in front, and the loops that keep orders moving behind it."""
 
 import logging
+import multiprocessing
 import os
 import signal
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Any
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
-from services.ingest_api import collector, eraser, metrics, status, timekeeper
+from services.ingest_api import collector, eraser, metrics, status, timekeeper, transfers
 from services.ingest_api.app import create_app
 from services.ingest_api.auth import Verifier
 from services.ingest_api.webhooks import dispatcher
@@ -27,7 +28,8 @@ LOOPS = {
     "webhooks": dispatcher.run,
     "metrics": metrics.run,
 }
-THREADS = 64
+THREADS = transfers.MAX_UPLOADS + transfers.MAX_DOWNLOADS + 64
+"""The rest are for probes and other calls. A thread is made when it is first needed."""
 SILENCE_S = 120
 """A client that has vanished, or a player that is paused, gives its thread back after this."""
 
@@ -68,6 +70,8 @@ class Server(BaseApplication):
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._parts: Parts | None = None
+        self._master = os.getpid()
+        self._faults, self._report_fault = multiprocessing.Pipe(duplex=False)
         super().__init__()
 
     def load_config(self) -> None:
@@ -82,6 +86,7 @@ class Server(BaseApplication):
             "logger_class": OurLogs,
             "pre_request": lambda _worker, request: request.unreader.sock.settimeout(SILENCE_S),
             "worker_exit": lambda _arbiter, _worker: self._stop_loops(),
+            "on_exit": lambda _arbiter: self._raise_fault(),
         }
         for name, value in options.items():
             self.cfg.set(name, value)
@@ -90,7 +95,7 @@ class Server(BaseApplication):
         parts = self._parts = open_parts(self._settings)
         for name, loop in LOOPS.items():
             parts.lifetime.start(name, partial(loop, parts))
-        parts.lifetime.start("watchdog", partial(_exit_after_crash, parts.lifetime))
+        parts.lifetime.start("watchdog", partial(self._exit_after_crash, parts.lifetime))
         return create_app(parts)
 
     def _stop_loops(self) -> None:
@@ -98,8 +103,15 @@ class Server(BaseApplication):
             self._parts.lifetime.stop()
             self._parts.lifetime.join()
 
+    def _exit_after_crash(self, lifetime: Lifetime) -> None:
+        """Gunicorn replaces a worker that exits, which may cure a bug but never a wrong setting."""
+        lifetime.join()
+        if isinstance(lifetime.crashed, Misconfigured) and os.getppid() == self._master:
+            self._report_fault.send(lifetime.crashed)
+            os.kill(self._master, signal.SIGTERM)
+        elif lifetime.crashed:
+            os.kill(os.getpid(), signal.SIGTERM)
 
-def _exit_after_crash(lifetime: Lifetime) -> None:
-    lifetime.join()
-    if lifetime.crashed:
-        os.kill(os.getpid(), signal.SIGTERM)  # Gunicorn starts another worker
+    def _raise_fault(self) -> None:
+        if self._faults.poll():
+            raise self._faults.recv()

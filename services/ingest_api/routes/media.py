@@ -4,11 +4,11 @@ import hashlib
 import posixpath
 import re
 import time
+from contextlib import ExitStack
 
 from flask import Response, request
 from flask_openapi import APIBlueprint
 from pydantic import BaseModel
-from werkzeug.exceptions import RequestedRangeNotSatisfiable
 
 from services.ingest_api import orders
 from services.ingest_api.context import api
@@ -75,11 +75,15 @@ def _send(key: str, media_type: str, left_s: float) -> Response:
         # A suffix longer than the file means the whole file, which Werkzeug takes for unsatisfiable.
         span = (0, size) if first < -size else request.range.range_for_length(size)
         if not span:
-            raise RequestedRangeNotSatisfiable(size)
+            whole = {"Content-Range": f"bytes */{size}"}
+            raise Problem(416, "range_not_satisfiable", f"The file has {size:,} bytes.", whole)
         start, stop = span
         response.status_code = 206
         response.content_range.set(start, stop, size)
     if request.method == "GET":
-        response.response = storage.read(key, start, stop)
+        with ExitStack() as slot:
+            slot.enter_context(api().downloading.held(stop - start))
+            response.response = storage.read(key, start, stop)
+            response.call_on_close(slot.pop_all().close)
     response.content_length = stop - start
     return response

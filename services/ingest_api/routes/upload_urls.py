@@ -58,7 +58,8 @@ def send_chunk(path: SignedPath) -> Response:
     if tus_http.byte_count("Upload-Offset") != before.offset:
         raise tus.offset_mismatch()
     chunks = read_body(request, before.remaining, "rest of the upload")
-    return tus_http.answer(204, tus.append(api().parts, before, chunks, request.content_length))
+    with api().uploading.held(request.content_length):
+        return tus_http.answer(204, tus.append(api().parts, before, chunks, request.content_length))
 
 
 @routes.delete("/<token>/<upload_id>", responses={204: None})

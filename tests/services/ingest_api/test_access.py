@@ -74,7 +74,8 @@ def test_a_link_serves_its_file_whole_or_in_ranges(stranger, links):
     for wanted, data in {"4-9": b"poster", "-6": b"output", "-99": whole.data, "11-99": b"output"}.items():
         response = stranger.get(links["poster"], headers={"Range": f"bytes={wanted}"})
         assert (response.status_code, response.data) == (206, data)
-    assert stranger.get(links["poster"], headers={"Range": "bytes=99-"}).status_code == 416
+    beyond = stranger.get(links["poster"], headers={"Range": "bytes=99-"})
+    assert (problem(beyond), beyond.headers["Content-Range"]) == ((416, "range_not_satisfiable"), "bytes */17")
 
 
 @pytest.mark.parametrize("name", ["faces.jpg", "../faces/faces.jpg", "..%2Ffaces%2Ffaces.jpg", "analysis.json"])
