@@ -1,11 +1,13 @@
 """From the POST to the downloaded MP4, with a logo and face tracks, beside the usual scripts."""
 
+from pathlib import Path
 from statistics import geometric_mean, mean
 
 import typer
 
 from benchmarks import usual
 from benchmarks.bench import MODEL_DIR, clip, collect, publish, report, timed, warm
+from benchmarks.chart import draw
 from benchmarks.quality import our_reference, vmaf
 
 TUNED_ON = [
@@ -32,7 +34,13 @@ TEXTBOOK = ["presenter_720p.ts", "highway_720p30.mp4", "group_480p.mp4", "lectur
 AT_ONCE = "group_480p.mp4"
 
 
-def main(clips: list[str] = TUNED_ON + HELD_OUT, production: bool = False, score: bool = True, at_once: int = 50):
+def main(
+    clips: list[str] = TUNED_ON + HELD_OUT,
+    production: bool = False,
+    score: bool = True,
+    at_once: int = 50,
+    chart: Path | None = None,
+):
     detect = usual.yunet(next(MODEL_DIR.glob("*.onnx")))
     with warm(production=production) as system:
         rows = [_compare(system, name, detect, score) for name in clips]
@@ -41,6 +49,8 @@ def main(clips: list[str] = TUNED_ON + HELD_OUT, production: bool = False, score
                 _summarise(title, chosen)
         if at_once:
             _crowd(system, detect, at_once)
+    if chart:
+        draw(rows, chart)
 
 
 def _compare(system, name, detect, score):
