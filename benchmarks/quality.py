@@ -14,7 +14,7 @@ from services.transcoder import encoding
 from services.transcoder.transcode import transcode
 from tests.support.clips import ffmpeg
 from tests.support.local_job import LocalSteps
-from wholecut.media.mezzanine import Mezzanine, decode
+from wholecut.media.mezzanine import TIME_BASE, Mezzanine, decode
 
 EVERY_NTH_FRAME = 5
 
@@ -31,15 +31,15 @@ def vmaf(video, reference):
 
 def our_reference(source, folder):
     """Wholecut's frames, from a run of the transcoder whose encoder loses nothing."""
-    with tempfile.TemporaryDirectory() as scratch, patch.dict(encoding.X264, crf="0"):
+    with tempfile.TemporaryDirectory() as scratch, patch.dict(encoding.X264, qp="0"):
         steps = LocalSteps(Path(scratch))
         key = steps.run(transcode, steps.order(source)).mezzanine_key
         mezzanine = Mezzanine.model_validate_json(steps.path(key).read_bytes())
         with av.open(path := folder / "our-reference.nut", "w") as output:
-            stream = output.add_stream("utvideo", 30, width=mezzanine.width, height=mezzanine.height, pix_fmt="yuv420p")
+            stream = output.add_stream("libx264", 30, encoding.X264, time_base=TIME_BASE)
+            stream.width, stream.height = mezzanine.width, mezzanine.height
             for chunk in mezzanine.chunks:
                 for frame in decode(steps.path(chunk.key), chunk):
-                    frame.pts = None
                     output.mux(stream.encode(frame))
             output.mux(stream.encode())
     return path

@@ -107,6 +107,8 @@ class Customers:
         return order
 
     def _hear(self, call):
+        if not call.body:  # the API was killed between the headers and the body
+            return
         heard = json.loads(call.body)
         self.webhooks[heard["data"]["id"]].add(heard["type"])
         call.send(200)
