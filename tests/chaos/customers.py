@@ -89,7 +89,10 @@ class Customers:
             order.ending, order.error = "rolled_back", "cancelled"
 
     def delete(self, order):
+        outputs = self.call("GET", f"/v1/orders/{order.id}").json()["outputs"]
         assert self.call("DELETE", f"/v1/orders/{order.id}").status_code == 202
+        if outputs and self.call("GET", outputs["mp4"]).status_code != 404:
+            self.surprises.append(f"{order.id} could be fetched after its delete")
         order.ending = "deleted"
 
     def wait_for(self, order):

@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import subprocess
 import threading
+import time
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 
@@ -16,6 +17,9 @@ from tests.support.servers import Azurite, Postgres, Redis
 from tests.support.system import SERVICES, System
 
 DISK_BYTES = 1 << 30
+CAN_MOUNT = os.geteuid() == 0
+"""Without this, no disk is filled or taken away."""
+SQLITE_WAITS_S = 10
 
 
 class Rig(ExitStack):
@@ -49,9 +53,8 @@ class Rig(ExitStack):
         self.redis = self.enter_context(Redis(self.folder / "redis"))
         self.outages["redis"] = partial(_stopped, self.redis)
         (data := self.folder / "data").mkdir()
-        if os.geteuid() == 0:  # only root can mount a disk that is small enough to fill
-            subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={DISK_BYTES}", "tmpfs", data], check=True)
-            self.callback(subprocess.run, ["umount", "--lazy", data], check=True)
+        if CAN_MOUNT:
+            self.enter_context(_covered(data))
             self.outages["disk"] = partial(_filled, data)
         urls = self._production_parts() if self._production else self._embedded_parts(data)
         settings = urls | {"redis_url": self.redis.url, "allowed_networks": "127.0.0.1/32"} | self._settings
@@ -65,6 +68,8 @@ class Rig(ExitStack):
     def _embedded_parts(self, data):
         self.outages["database"] = partial(_locked, data / "wholecut.db")
         self.outages["bus"] = partial(_locked, data / "bus/bus.db")
+        if CAN_MOUNT:
+            self.outages["storage"] = partial(_covered, data / "files")
         return {}
 
     def _production_parts(self):
@@ -97,12 +102,24 @@ def _stopped(server):
 
 
 @contextmanager
+def _covered(folder):
+    """By a small empty disk. To those who used the folder, that is the same as their own being unmounted."""
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={DISK_BYTES}", "tmpfs", folder], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@contextmanager
 def _locked(path):
-    """SQLite has no server to stop. Holding its write lock is as near as it comes."""
+    """SQLite has no server to stop. Holding its write lock until others give up is as near as it comes."""
     with closing(sqlite3.connect(path, timeout=120, isolation_level=None)) as connection:
         with suppress(sqlite3.OperationalError):  # on a full disk it is down already
             connection.execute("BEGIN IMMEDIATE")
+        given_up_at = time.monotonic() + SQLITE_WAITS_S + 0.5
         yield
+        time.sleep(max(given_up_at - time.monotonic(), 0))
 
 
 @contextmanager

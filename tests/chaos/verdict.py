@@ -16,7 +16,7 @@ from wholecut.db.tables.dead_letters import dead_letters
 from wholecut.db.tables.orders import orders, uploads
 
 KILLS = {"WorkerLost", "Crash"}
-"""The reasons for a dead letter that a run of kills may rightly give."""
+"""The only failures that may be counted, since we kill and freeze workers."""
 
 
 def breaches(rig, customers):
@@ -56,7 +56,10 @@ def _faults_of(order, system, customers):
         return
     if f"order.{order.ending}" not in customers.webhooks[order.id]:
         yield "had no webhook"
-    events = Counter(system.event_types(order.id))
+    timeline = system.timeline(order.id)
+    if counted := {event["detail"].get("after") for event in timeline} - {None, *KILLS}:
+        yield f"had an attempt fail for {counted}"
+    events = Counter(event["type"] for event in timeline)
     if events["OrderPublished"] + events["OrderRolledBack"] > 1:
         yield f"ended twice: {events}"
     if order.ending == "published":

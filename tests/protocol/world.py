@@ -216,7 +216,8 @@ class World:
                 transaction=partial(connect, real.database.transaction), reading=partial(connect, real.database.reading)
             ),
             storage=SimpleNamespace(
-                **{n: partial(store, n) for n in ("reserve", "fill", "withdraw", "fetch", "delete")}
+                check=real.storage.check,
+                **{n: partial(store, n) for n in ("reserve", "fill", "withdraw", "fetch", "delete")},
             ),
             seen=SimpleNamespace(has=lambda *key: key in self.redis, add=remember),
             lifetime=_Lifetime(self),

@@ -44,6 +44,10 @@ def outcome_of(work: Callable[[Event, Job], Completed], event: Event, job: Job) 
     except Exception as error:
         if _is_for_want_of_space(error, job.scratch):
             return Unavailable("scratch: the disk is full")
+        try:
+            job.check_storage()  # a folder's files are read where they lie, so its outage can look like anything
+        except Unavailable as outage:
+            return outage
         return error if isinstance(error, Refused | Unavailable) else Failure.of(error)
 
 

@@ -60,6 +60,7 @@ class FolderStorage:
             while not path.parent.is_dir():
                 with suppress(FileNotFoundError):  # a delete took a parent as it was being made
                     path.parent.mkdir(parents=True, exist_ok=True)
+        self.check()
         return Placeholder(key)
 
     def fill(self, placeholder: Placeholder, source: Path) -> None:
@@ -106,6 +107,7 @@ class FolderStorage:
             if not keep:  # this is about to be confirmed, so a power cut must not bring the files back
                 with suppress(FileNotFoundError):
                     _sync(path.parent)
+        self.check()  # or the folder went away meanwhile, and only looked empty
 
     def _path(self, key: str) -> Path:
         if key.startswith("/") or ".." in key.split("/"):
