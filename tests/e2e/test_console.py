@@ -9,7 +9,6 @@ from playwright.sync_api import expect
 
 from tests.support.browser import chromium
 from tests.support.clips import ffmpeg
-from tests.support.system import System
 from tests.support.waiting import eventually
 from wholecut.cli.sample import draw_face
 
@@ -43,10 +42,8 @@ def page(browser):
 
 
 @pytest.fixture
-def embedded(tmp_path):
-    """For what cannot depend on the parts behind the API."""
-    with closing(System(tmp_path)) as system:
-        yield system
+def part_urls():
+    return {}  # embedded only: the page cannot tell which parts are behind the API
 
 
 @pytest.fixture
@@ -95,17 +92,17 @@ def test_a_dropped_video_is_published_played_with_its_faces_and_erased(system, p
     assert list(system.parts.storage.keys("uploads/")) == []
 
 
-def test_an_operator_replays_a_dead_letter_on_a_phone(embedded, page):
+def test_an_operator_replays_a_dead_letter_on_a_phone(system, page):
     def fits(text):
         expect(page.get_by_text(text).first).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), page.url
 
-    embedded.options["max_attempts"] = 1
-    embedded.script("analyzer", "bug")
-    embedded.start_with_fake_steps()
-    order_id = embedded.submit(metadata={"title": MARKUP * 5})
+    system.options["max_attempts"] = 1
+    system.script("analyzer", "bug")
+    system.start_with_fake_steps()
+    order_id = system.submit(metadata={"title": MARKUP * 5})
     page.set_viewport_size({"width": 360, "height": 740})
-    page.goto(f"{embedded.url}/console#token={embedded.token('olga', ['ops'])}")
+    page.goto(f"{system.url}/console#token={system.token('olga', ['ops'])}")
     fits("Held up at analyzer")
     page.get_by_text(MARKUP).click()
     fits("Stalled at analyzer")
@@ -119,24 +116,24 @@ def test_an_operator_replays_a_dead_letter_on_a_phone(embedded, page):
     press(page, "Discard")
     fits("This aborts 1 order.")
     press(page, "Cancel")
-    embedded.script("analyzer", None)
+    system.script("analyzer", None)
     press(page, "Replay")
     press(page, "Replay 1 dead letter")
 
     fits("1 succeeded")
     expect(page.locator(".action")).to_contain_text("by olga")
-    assert embedded.order(order_id)["status"] == "published"
+    assert system.order(order_id)["status"] == "published"
 
 
-def test_a_member_signs_in_sees_only_their_own_orders_and_rides_out_an_outage(embedded, page):
-    embedded.start("ingest-api")
-    embedded.submit(metadata={"title": "Alice's"})
-    page.goto(f"{embedded.url}/console")
+def test_a_member_signs_in_sees_only_their_own_orders_and_rides_out_an_outage(system, page):
+    system.start("ingest-api")
+    system.submit(metadata={"title": "Alice's"})
+    page.goto(f"{system.url}/console")
     page.get_by_label("Access token").fill("not.a.token")
     press(page, "Sign in")
     expect(page.get_by_text("You are not signed in.")).to_be_visible()
 
-    page.get_by_label("Access token").fill(f"Bearer {embedded.token('bob')} ")
+    page.get_by_label("Access token").fill(f"Bearer {system.token('bob')} ")
     press(page, "Sign in")
     expect(page.get_by_text("No orders yet")).to_be_visible()
     expect(page.locator("nav a")).to_have_text(["Orders"])

@@ -62,6 +62,11 @@ class Scene(Desk):
 
 
 @pytest.fixture
+def part_urls():
+    return {}  # embedded only: the drill audits the production parts
+
+
+@pytest.fixture
 def scene(parts, client_for):
     return Scene(parts, client_for)
 
