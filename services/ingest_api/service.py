@@ -4,11 +4,14 @@ import logging
 import multiprocessing
 import os
 import signal
+from contextlib import suppress
 from functools import partial
+from time import monotonic
 from typing import Any
 
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
+from gunicorn.http.errors import ParseException
 
 from services.ingest_api import collector, eraser, metrics, status, timekeeper, transfers
 from services.ingest_api.app import create_app
@@ -32,6 +35,7 @@ THREADS = transfers.MAX_UPLOADS + transfers.MAX_DOWNLOADS + 64
 """The rest are for probes and other calls. A thread is made when it is first needed."""
 SILENCE_S = 120
 """A client that has vanished, or a player that is paused, gives its thread back after this."""
+DRAIN_S = 2
 
 
 def main(settings: Settings, *, until_idle: bool = False) -> None:
@@ -64,6 +68,19 @@ def _without_request_text(record: logging.LogRecord) -> bool:
     return True
 
 
+def _drain(request: Any) -> None:
+    """Discards the rest of a body that was refused early.
+
+    Gunicorn would hang up after 64 KiB, though it has promised to keep the connection. That resets the answer, or
+    fails the next request on it, which behind a gateway is someone else's.
+    """
+    until = monotonic() + DRAIN_S
+    with suppress(OSError, ParseException):
+        request.unreader.sock.settimeout(DRAIN_S)
+        while request.body.read(16 << 10) and monotonic() < until:
+            pass
+
+
 class Server(BaseApplication):
     """One worker process, since each would hold bus connections of its own. Scale with replicas."""
 
@@ -85,6 +102,7 @@ class Server(BaseApplication):
             "proc_name": "wholecut run ingest-api",
             "logger_class": OurLogs,
             "pre_request": lambda _worker, request: request.unreader.sock.settimeout(SILENCE_S),
+            "post_request": lambda _worker, request: _drain(request),
             "worker_exit": lambda _arbiter, _worker: self._stop_loops(),
             "on_exit": lambda _arbiter: self._raise_fault(),
         }

@@ -1,7 +1,8 @@
 """The API's process, as Gunicorn runs it."""
 
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 
 import httpx
 import pytest
@@ -25,6 +26,14 @@ def test_a_wrong_setting_that_a_loop_finds_ends_the_service(system):
     log = (system.folder / "services.log").read_text()
     assert log.splitlines()[-1].startswith("error: WHOLECUT_METRICS_BIND: cannot listen on")
     assert "Traceback" not in log
+
+
+def test_a_connection_outlives_the_early_refusal_of_a_large_body(system):
+    system.start("ingest-api")
+    with closing(HTTPConnection("127.0.0.1", system.port)) as connection:
+        for size in (100_000, 8 << 20, 0):
+            connection.request("POST", "/v1/orders", bytes(size))
+            assert b"missing_token" in connection.getresponse().read()
 
 
 def test_slow_transfers_leave_room_for_other_calls(system):
