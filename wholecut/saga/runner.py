@@ -62,7 +62,7 @@ class StepRunner:
                 failure = Failure.of(error)
                 log.warning("attempt_failed", attempt=lease.fence, kind=failure.kind, detail=failure.detail)
                 lifetime.patiently(partial(self.ledger.release, lease, None if lifetime.stopping else failure))
-                lifetime.sleep(backoff_s(lease.failures))
+                lifetime.sleep(backoff_s(lease.failures) if lease.failures + 1 < self.ledger.max_attempts else 0)
             else:
                 log.info("step_finished", outcome=outcome.name)
                 return
