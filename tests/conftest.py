@@ -1,4 +1,5 @@
 import os
+import signal
 from contextlib import closing
 
 import pytest
@@ -19,6 +20,8 @@ from wholecut.settings import Settings
 for name in [name for name in os.environ if name.startswith("WHOLECUT_") and not name.startswith("WHOLECUT_TEST_")]:
     del os.environ[name]
 os.environ["HF_HUB_OFFLINE"] = "1"
+# A shell's background job ignores Ctrl-C, and so would the commands that we test.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
