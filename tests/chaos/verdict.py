@@ -57,7 +57,9 @@ def _faults_of(order, system, customers):
     if f"order.{order.ending}" not in customers.webhooks[order.id]:
         yield "had no webhook"
     timeline = system.timeline(order.id)
-    if counted := {event["detail"].get("after") for event in timeline} - {None, *KILLS}:
+    # An abort takes the files from under a step. That counts if the step's own undo is held up for a whole lease.
+    excused = {None, *KILLS} | ({"Missing"} if any(event["type"] == "OrderAborted" for event in timeline) else set())
+    if counted := {event["detail"].get("after") for event in timeline} - excused:
         yield f"had an attempt fail for {counted}"
     events = Counter(event["type"] for event in timeline)
     if events["OrderPublished"] + events["OrderRolledBack"] > 1:

@@ -83,3 +83,13 @@ def test_a_worker_that_thaws_before_the_tidying_spoils_no_committed_file(world):
         world.resume(world.deliver(actor.parcel), 100)
         world.resume(actor, 100)
         settle(world, order_id, "published")
+
+
+def test_a_file_that_a_cancel_removed_is_not_a_bug(world):
+    order_id, actor = next(moments(world, "analyzer"))
+    world.call("POST", f"{order_id}/cancel")
+    [upstream] = [parcel for parcel in world.waiting if parcel.subscription.name == "transcoder-undo"]
+    world.resume(world.deliver(upstream), 100)
+    world.resume(actor, 100)
+    settle(world, order_id, "rolled_back")
+    assert world.failures() == 0

@@ -21,7 +21,7 @@ from wholecut.saga.job import Advanced, Assignment, Checkpoint, Reserve, Transfe
 from wholecut.saga.ledger import Fenced, Lease, Leased, Ledger
 from wholecut.saga.parts import Parts
 from wholecut.scratch import scratch_folder
-from wholecut.storage.port import Placeholder
+from wholecut.storage.port import Missing, Placeholder
 from wholecut.tracing import span
 
 log = structlog.get_logger()
@@ -58,7 +58,6 @@ class StepRunner:
                 lifetime.patiently(partial(self.ledger.release, lease))
                 lifetime.sleep(OUTAGE_PAUSE_S)
             except Exception as error:
-                # If a cancel removed an upstream file, the fence has fallen and this counts nothing.
                 failure = Failure.of(error)
                 log.warning("attempt_failed", attempt=lease.fence, kind=failure.kind, detail=failure.detail)
                 lifetime.patiently(partial(self.ledger.release, lease, None if lifetime.stopping else failure))
@@ -117,6 +116,9 @@ class Attempt:
                     return report
                 case Refused(code=code, message=message):
                     return self._ledger.step.failed(order_id=self._lease.order_id, code=code, message=message)
+                case Failure(kind=Missing.__name__):
+                    self._wait_for_an_undo()
+                    raise report
                 case Exception():
                     raise report
                 case Advanced(progress):
@@ -133,6 +135,13 @@ class Attempt:
             if monotonic() - self._ticked_at >= TICK_S:
                 self._child.check_memory()
                 self._tick()
+
+    def _wait_for_an_undo(self) -> None:
+        """An abort may have removed an upstream file before its undo has reached this step, which is no bug."""
+        until = monotonic() + self._ledger.lease_s
+        while monotonic() < until:
+            self._tick()
+            self._parts.lifetime.sleep(TICK_S)
 
     def _reserve(self, key: str) -> Placeholder:
         """Placeholder first, fence second: an undo then either fails the check or deletes the placeholder."""
