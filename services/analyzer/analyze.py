@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import cache, partial
 from itertools import islice
 
@@ -22,6 +23,7 @@ from wholecut.cpus import usable_cpus
 from wholecut.errors import Refused
 from wholecut.media.analysis import Analysis
 from wholecut.media.mezzanine import Chunk, Mezzanine, decode, seconds
+from wholecut.media.read_ahead import read_ahead
 from wholecut.saga.events import AnalysisCompleted, Note, TranscodingCompleted
 from wholecut.saga.job import Job
 
@@ -29,6 +31,8 @@ SCANNING = 0.95
 """Its share of the step's progress."""
 REDACTED_PIXELS_PER_SCAN = 10**9
 """About 30 s of a core. Sampled analysis is some ten times as fast."""
+FRAMES_AHEAD = 10
+"""Enough to go on decoding from one look to the next."""
 NO_FACES = Note(code="no_faces_found", message="No faces were found, so nothing was redacted.")
 THINNED = Note(
     code="face_tracks_thinned",
@@ -106,7 +110,8 @@ def _scan(mezzanine: Mezzanine, detector: Detector, exhaustive: bool, job: Job) 
                 scanner = Scanner(ThoroughSearch(detector, size, threads))
             else:
                 scanner = SamplingScanner(QuickSearch(detector, size, threads))
-            scanner.scan(frames()).write(path := job.scratch / name)
+            with closing(read_ahead(frames(), FRAMES_AHEAD)) as decoded:
+                scanner.scan(decoded).write(path := job.scratch / name)
             return Scanned(key=job.store(f"scans/{name}", path))
 
         for chunk in mezzanine.chunks:

@@ -2,9 +2,7 @@
 
 import ctypes
 import hashlib
-from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import chain, pairwise
@@ -22,8 +20,6 @@ from services.watermarker.timing import repeat_times, segment_of
 from wholecut.media.decoding import Damage
 from wholecut.media.mezzanine import Chunk, Mezzanine, copy_frame, decode
 from wholecut.saga.job import Job
-
-FRAMES_AHEAD = 4
 
 
 class Piece(BaseModel):
@@ -63,7 +59,7 @@ class Renderer:
         source, poster, damage = job.fetch(chunk.key), PosterPicker(chunk.frames), Damage()
         paths = {rung: job.scratch / f"{rung.name}.nut" for rung in self.rungs}
         painted = self._painted(decode(source, chunk, damage), chunk, poster)
-        with closing(_read_ahead(self._sized(_in_segments(painted, chunk) if self.segmented else painted))) as sized:
+        with closing(read_ahead(self._sized(_in_segments(painted, chunk) if self.segmented else painted))) as sized:
             frames = self._encode(sized, paths)
         source.unlink()
         _return_freed_memory()
@@ -137,15 +133,6 @@ def _without_long_holds(frames: Iterator[av.VideoFrame], end: int) -> Iterator[a
             repeat = copy_frame(frame, pts)
             repeat.pict_type = PictureType.P
             yield repeat
-
-
-def _read_ahead(frames: Iterator[list[av.VideoFrame]]) -> Generator[list[av.VideoFrame], None, None]:
-    """Prepares the next few in a thread, so that the encoder never waits for one."""
-    with ThreadPoolExecutor(1) as thread:
-        coming = deque(thread.submit(next, frames, None) for _ in range(FRAMES_AHEAD))
-        while sizes := coming.popleft().result():
-            coming.append(thread.submit(next, frames, None))
-            yield sizes
 
 
 def _return_freed_memory() -> None:

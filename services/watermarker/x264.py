@@ -12,7 +12,7 @@ from wholecut.cpus import usable_cpus
 from wholecut.media.mezzanine import TIME_BASE
 
 QUALITY = {"preset": "faster", "crf": "23.4"}
-THRIFT = "ref=1:me=dia:subme=2:partitions=i8x8,i4x4"
+THRIFT = "ref=1:me=dia:subme=2:partitions=i8x8,i4x4:lookahead-threads=2"
 """Gives up the searches that buy least, and keeps trellis and the lookahead. docs/performance.md has the figures."""
 JOINABLE = "stitchable=1"
 """The same headers for every chunk, whatever it shows."""

@@ -125,9 +125,12 @@ def private_stack(settings: Settings) -> Iterator[tuple[Stack, Settings]]:
 def _listen(bind: str) -> socket.socket:
     host, _, port = bind.rpartition(":")
     try:
-        return socket.create_server((host, int(port)), backlog=2048)
+        listener = socket.create_server((host, int(port)), backlog=2048)
     except (OSError, ValueError) as error:
         raise Misconfigured(f"Cannot listen on {bind} ({str(error).partition(' (')[0]}). Try another --port.") from None
+    # Gunicorn sets this too late for a connection that is already queued, whose every answer would then wait 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 @contextmanager

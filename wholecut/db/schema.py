@@ -6,6 +6,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from wholecut.db.database import Database
+from wholecut.db.tables import all_tables
 from wholecut.errors import Misconfigured
 
 MIGRATIONS = Path(__file__).with_name("migrations")
@@ -30,10 +31,21 @@ def ensure_current(database: Database) -> None:
     if database.engine.dialect.name == "sqlite":
         with Path(f"{database.engine.url.database}-setup").open("w") as setup:
             fcntl.flock(setup, fcntl.LOCK_EX)  # SQLite fails, and does not wait, when two turn on WAL at once
-            if not _is_current(database):
+            if not (_is_current(database) or _create_if_empty(database)):
                 migrate(database)
     elif not _is_current(database):
         raise Misconfigured("The database's schema is out of date. Run `wholecut migrate`.")
+
+
+def _create_if_empty(database: Database) -> bool:
+    """What the migrations would make, as a test shows. Alembic would add to the start of each `process`."""
+    with database.transaction() as transaction:
+        if sa.inspect(transaction).get_table_names():
+            return False
+        all_tables().create_all(transaction)
+        transaction.execute(sa.text("CREATE TABLE alembic_version (version_num VARCHAR(32) NOT NULL PRIMARY KEY)"))
+        transaction.execute(sa.text("INSERT INTO alembic_version VALUES (:newest)"), {"newest": REVISIONS[-1]})
+    return True
 
 
 def _is_current(database: Database) -> bool:

@@ -25,6 +25,18 @@ def test_the_migrations_yield_the_tables(parts):
         assert compare_metadata(MigrationContext.configure(connection), all_tables()) == []
 
 
+def test_a_new_embedded_database_is_what_the_migrations_would_make(tmp_path):
+    def made_by(make):
+        with closing(open_database(Settings(data_dir=tmp_path / make.__name__))) as database:
+            make(database)
+            with database.reading() as connection:
+                assert compare_metadata(MigrationContext.configure(connection), all_tables()) == []
+                indexes = connection.scalars(sa.text("SELECT sql FROM sqlite_master WHERE type = 'index'"))
+                return set(indexes), MigrationContext.configure(connection).get_current_revision()
+
+    assert made_by(ensure_current) == made_by(migrate)
+
+
 def test_a_database_from_a_newer_release_is_refused(parts):
     with parts.database.transaction() as transaction:
         transaction.execute(sa.text("UPDATE alembic_version SET version_num = '9999'"))

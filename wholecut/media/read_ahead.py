@@ -1,0 +1,17 @@
+"""Overlaps the making of frames with their use."""
+
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def read_ahead(frames: Iterator[T], count: int = 4) -> Generator[T, None, None]:
+    """Prepares the next `count` in a thread. Close it, if it is not read to its end."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = deque(thread.submit(next, frames, None) for _ in range(count))
+        while (frame := coming.popleft().result()) is not None:
+            coming.append(thread.submit(next, frames, None))
+            yield frame
