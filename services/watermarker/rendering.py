@@ -19,6 +19,7 @@ from services.watermarker.poster import PosterPicker
 from services.watermarker.timing import repeat_times, segment_of
 from wholecut.media.decoding import Damage
 from wholecut.media.mezzanine import Chunk, Mezzanine, copy_frame, decode
+from wholecut.media.read_ahead import read_ahead
 from wholecut.saga.job import Job
 
 

@@ -1,5 +1,6 @@
 """The embedded database."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -9,6 +10,9 @@ import sqlalchemy as sa
 
 from wholecut.db.database import WAKE, Database, outages
 from wholecut.doorbell import Doorbell, ring
+from wholecut.errors import Unavailable
+
+WAIT_S = 10
 
 
 class SQLite(Database):
@@ -17,9 +21,10 @@ class SQLite(Database):
         if not path.exists():
             path.touch(mode=0o600)  # it holds secrets, and SQLite gives its other files the same mode
         self._bells = Path(f"{path}-bells")
+        self._writing = threading.RLock()
         self.engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(path)),
-            connect_args={"timeout": 10},
+            connect_args={"timeout": WAIT_S},
             max_overflow=-1,
             hide_parameters=True,
         )
@@ -27,13 +32,23 @@ class SQLite(Database):
 
     @contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
-        with outages(), self.engine.begin() as connection:
+        with self._our_turn(), outages(), self.engine.begin() as connection:
             connection.info[WAKE] = channels = set[str]()
             # SQLite has no row locks: taking its one write lock up front stands in for FOR UPDATE.
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
         for channel in channels:
             ring(self._bells / channel)
+
+    @contextmanager
+    def _our_turn(self) -> Iterator[None]:
+        """A process's threads queue here. At SQLite's own lock each would sleep and look again, ever more slowly."""
+        if not self._writing.acquire(timeout=WAIT_S):
+            raise Unavailable("database: database is locked")
+        try:
+            yield
+        finally:
+            self._writing.release()
 
     def claiming(self) -> AbstractContextManager[sa.Connection]:
         return self.reading()  # outside a transaction, each write commits by itself
