@@ -21,6 +21,7 @@ from wholecut.cli.catalogue import Service
 from wholecut.db import open_database
 from wholecut.db.schema import ensure_current
 from wholecut.errors import Misconfigured
+from wholecut.keys import development_key
 from wholecut.lifetime import GRACE_S
 from wholecut.logs import configure_logging
 from wholecut.scratch import scratch_folder
@@ -118,6 +119,7 @@ def private_stack(settings: Settings) -> Iterator[tuple[Stack, Settings]]:
         kept = {name: getattr(settings, name) for name in work & settings.model_fields_set}
         private = Settings.model_construct(**{"log_level": "error", **kept}, data_dir=folder, bind="127.0.0.1:0")
         configure_logging(private, "process")
+        development_key(private)  # or the API and its client would each make one
         with Stack(private, list(Service)) as stack:
             yield stack, private
 

@@ -62,6 +62,8 @@ class Child:
                 stdin=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
+                # Our matrices are tiny, and each idle BLAS thread spins for a tenth of a second as it starts.
+                env={"OPENBLAS_NUM_THREADS": "1"} | os.environ,
             )
         self._pipe.send(self._settings)
 
