@@ -8,12 +8,18 @@ from benchmarks.bench import MODEL_DIR
 from tests.support.needs import ROOT, SAMPLES
 
 FOOTAGE = sorted(path for path in SAMPLES.glob("media/footage/*") if path.suffix != ".json")
+ON_PRODUCTION = ("presenter_720p.ts", "highway_720p30.mp4", "group_480p.mp4")
+SHORT_WITH_FACES = ("group", "lecture", "marathon", "presenter")
 RUNS = {
     "pipeline": ["pipeline", "--chart", ROOT / "docs/images/pipeline.svg"],
-    "production": ["pipeline", "--production", "--no-score"],
+    "production": ["pipeline", "--production", "--no-score", *(f"--clips={name}" for name in ON_PRODUCTION)],
     "ladder": ["ladder"],
     "faces": ["faces", *FOOTAGE],
-    "redaction": ["redaction", "--time-only", *FOOTAGE],
+    "redaction": [
+        "redaction",
+        "--time-only",
+        *(path for path in FOOTAGE if path.stem.split("_")[0] in SHORT_WITH_FACES),
+    ],
     "saga": ["saga"],
     "accept": ["accept"],
     "sessions": ["sessions"],

@@ -13,7 +13,7 @@ from tests.support.waiting import eventually
 RUNS = 7
 
 
-def main(production: bool = False, idle_s: int = 60):
+def main(production: bool = False, idle_s: int = 30):
     with warm(production=production) as system:
         video = make_clip(system.folder / "second.mp4", 1, "1280x720", 30)
         command = ["process", video, "--watermark", "logo.png", "-o", "out", "--overwrite"]

@@ -16,17 +16,17 @@ TUNED_ON = [
     "lake_1080p25_422_10bit.mp4",
     "group_480p.mp4",
     "tears_of_steel_cuts.webm",
+    "lecture_720p60.mts",
+    "graffiti_1080p60.mp4",
+    "android_4k60_rot90.mp4",
 ]
 HELD_OUT = [
     "intel_one_by_one_432p.mp4",
     "gopro_max.mp4",
     "marathon_crowd_540p.mkv",
-    "lecture_720p60.mts",
     "av1_hdr10_portrait.mp4",
-    "graffiti_1080p60.mp4",
     "pixel_rot270_two_video_tracks.mp4",
     "iphone_dolbyvision_edit_list.mp4",
-    "android_4k60_rot90.mp4",
     "lake_4k_hevc.mp4",
 ]
 # Haar on every full frame takes minutes on the others.

@@ -20,13 +20,19 @@ EVERY_NTH_FRAME = 5
 
 
 def vmaf(video, reference):
+    assert _frames(video) == _frames(reference), "the frames cannot be paired"
     with av.open(reference) as container, tempfile.NamedTemporaryFile() as log:
         size = f"{container.streams.video[0].width}:{container.streams.video[0].height}"
         paired = f"settb=1/30,setpts=N,setparams=range=tv:colorspace=bt709,scale={size},crop=iw*0.8:ih:0:0"
         score = f"libvmaf=n_subsample={EVERY_NTH_FRAME}:n_threads=2:log_fmt=json:log_path={log.name}"
         graph = f"[0:v]{paired}[made];[1:v]{paired}[reference];[made][reference]{score}"
-        ffmpeg("-i", video, "-i", reference, "-lavfi", graph, "-an", "-f", "null", "-")
+        ffmpeg("-i", video, "-i", reference, "-lavfi", graph, "-an", "-enc_time_base", "1/30", "-f", "null", "-")
         return json.load(log)["pooled_metrics"]["vmaf"]["mean"]
+
+
+def _frames(path):
+    with av.open(path) as container:
+        return sum(bool(packet.size) and not packet.is_discard for packet in container.demux(video=0))
 
 
 def our_reference(source, folder):

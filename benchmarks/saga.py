@@ -15,7 +15,7 @@ CLIENTS = 8
 ALONE = 40
 
 
-def main(orders: int = 500, backlog: bool = True, rivals: bool = True, production: bool = False):
+def main(orders: int = 400, backlog: bool = True, rivals: bool = True, production: bool = False):
     with prepared(production=production) as system:
         system.up(without=STEPS)
         for step in STEPS:

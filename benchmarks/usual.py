@@ -28,11 +28,12 @@ class Script:
     def conform(self):
         with av.open(self.source) as container:
             hdr = container.streams.video[0].codec_context.color_trc in (PQ, HLG)
-        return ",".join(["scale={}:{}".format(*self.size), *[TONE_MAP] * hdr, "format=yuv420p"])
+        return ",".join(["setpts=PTS-STARTPTS", "scale={}:{}".format(*self.size), *[TONE_MAP] * hdr, "format=yuv420p"])
 
     def three_steps(self, detect):
         """Transcode, look at every frame, and encode again with the logo."""
-        ffmpeg("-i", self.source, "-vf", self.conform, *EVERY_FRAME, "-sn", mezzanine := self.folder / "mezzanine.mp4")
+        mezzanine = self.folder / "mezzanine.mp4"
+        ffmpeg("-i", self.source, "-map", "0:v:0", "-map", "0:a:0?", "-vf", self.conform, *EVERY_FRAME, mezzanine)
         video, faces = cv2.VideoCapture(str(mezzanine)), []
         while (frame := video.read()[1]) is not None:
             faces.append(detect(frame))
@@ -53,7 +54,7 @@ class Script:
     def lossless(self):
         """Its frames as they are before any encoder."""
         path = self.folder / "usual-reference.nut"
-        ffmpeg("-i", self.source, "-an", "-vf", self.conform, *EVERY_FRAME, "-c:v", "utvideo", path)
+        ffmpeg("-i", self.source, "-map", "0:v:0", "-vf", self.conform, *EVERY_FRAME, "-c:v", "utvideo", path)
         return path
 
     def _overlay(self, video, first, name, *options, then="null"):

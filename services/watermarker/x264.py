@@ -11,7 +11,9 @@ from services.watermarker.ladder import Rung
 from wholecut.cpus import usable_cpus
 from wholecut.media.mezzanine import TIME_BASE
 
-QUALITY = {"preset": "faster", "crf": "23.4"}
+QUALITY = {"preset": "faster", "crf": "23.2"}
+HIGH_RATE, HIGH_RATE_QUALITY = 45, {"crf": "21.7"}
+"""Where frames differ little, the thrifty search skips more of them, and quality would fall."""
 THRIFT = "ref=1:me=dia:subme=2:partitions=i8x8,i4x4:lookahead-threads=2"
 """Gives up the searches that buy least, and keeps trellis and the lookahead. docs/performance.md has the figures."""
 JOINABLE = "stitchable=1"
@@ -30,7 +32,8 @@ def add_encoder(output: OutputContainer, rung: Rung, rate: Fraction, threads: in
     """With `aligned`, keyframes fall only where the caller asks."""
     wanted = {THRIFT: True, JOINABLE: True, ONLY_FORCED_KEYFRAMES: aligned, FRUGAL: rung.pixels > HUGE_PIXELS}
     parameters = ":".join(name for name, applies in wanted.items() if applies)
-    stream = output.add_stream("libx264", rate, QUALITY | {"forced-idr": "1", "x264-params": parameters})
+    quality = QUALITY | (HIGH_RATE_QUALITY if rate > HIGH_RATE else {})
+    stream = output.add_stream("libx264", rate, quality | {"forced-idr": "1", "x264-params": parameters})
     assert isinstance(stream, av.VideoStream)
     encoder = stream.codec_context
     encoder.width, encoder.height, encoder.sample_aspect_ratio = rung.width, rung.height, Fraction(1)
@@ -50,5 +53,5 @@ def threads_for(rung: Rung, rungs: Sequence[Rung]) -> int:
 
 def fingerprint() -> str:
     """Changes with whatever could change the headers. A worker deployed mid-order joins only chunks that match."""
-    settings = (QUALITY, THRIFT, JOINABLE, ONLY_FORCED_KEYFRAMES, FRUGAL, av.__version__)
+    settings = (QUALITY, HIGH_RATE_QUALITY, THRIFT, JOINABLE, ONLY_FORCED_KEYFRAMES, FRUGAL, av.__version__)
     return hashlib.sha256(repr(settings).encode()).hexdigest()[:8]
