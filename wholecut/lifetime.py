@@ -93,7 +93,9 @@ class Lifetime:
 
     def join(self) -> None:
         """Block until the service is stopped and its work in hand is put down."""
-        self._stop.wait()
+        # A signal that lands on another thread does not wake this one, which alone can run its handler.
+        while not self._stop.wait(0.25):
+            pass
         with self._changed:
             self._changed.wait_for(lambda: not self._busy, GRACE_S)
         flush_spans()

@@ -1,0 +1,20 @@
+import subprocess
+import sys
+
+SERVICE = """
+import signal, threading, time
+from wholecut.lifetime import Lifetime
+
+def take_the_signal():
+    time.sleep(0.3)
+    signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+
+lifetime = Lifetime()
+lifetime.stop_on_signals()
+lifetime.start("loop", take_the_signal)
+lifetime.join()
+"""
+
+
+def test_sigterm_stops_a_service_whichever_thread_the_kernel_gives_it_to():
+    assert subprocess.run([sys.executable, "-c", SERVICE], timeout=30).returncode == 0
