@@ -93,7 +93,7 @@ class Renderer:
             assert frame.pts is not None
             sizes = [frame]
             for rung, scaler in scalers.items():
-                sizes.append(scaler.reformat(sizes[-1], rung.width, rung.height, interpolation="BICUBIC", threads=1))
+                sizes.append(scaler.reformat(sizes[-1], rung.width, rung.height, interpolation="LANCZOS", threads=1))
                 sizes[-1].pict_type = frame.pict_type
             yield sizes
             self.on_frame(frame.pts)
@@ -104,7 +104,7 @@ class Renderer:
         with ExitStack() as stack:
             outputs = [stack.enter_context(av.open(path, "w")) for path in paths.values()]
             streams = [
-                x264.add_encoder(output, rung, rate, x264.threads_for(rung, self.rungs), aligned=self.segmented)
+                x264.add_encoder(output, rung, self.rungs, rate, aligned=self.segmented)
                 for output, rung in zip(outputs, paths, strict=True)
             ]
             for sizes in frames:

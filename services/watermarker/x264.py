@@ -11,9 +11,11 @@ from services.watermarker.ladder import Rung
 from wholecut.cpus import usable_cpus
 from wholecut.media.mezzanine import TIME_BASE
 
-QUALITY = {"preset": "faster", "crf": "23.2"}
-HIGH_RATE, HIGH_RATE_QUALITY = 45, {"crf": "21.7"}
+PRESET, CRF = "faster", 23.35
+HIGH_RATE, FINER_AT_A_HIGH_RATE = 45, 1.5
 """Where frames differ little, the thrifty search skips more of them, and quality would fall."""
+FINER_BELOW_THE_TOP = 0.9
+"""A player enlarges a lower rung, and its flaws with it."""
 THRIFT = "ref=1:me=dia:subme=2:partitions=i8x8,i4x4:lookahead-threads=2"
 """Gives up the searches that buy least, and keeps trellis and the lookahead. docs/performance.md has the figures."""
 JOINABLE = "stitchable=1"
@@ -28,23 +30,26 @@ FRUGAL = "rc-lookahead=4:sync-lookahead=0"
 BT709, LIMITED_RANGE = 1, 1
 
 
-def add_encoder(output: OutputContainer, rung: Rung, rate: Fraction, threads: int, *, aligned: bool) -> av.VideoStream:
+def add_encoder(
+    output: OutputContainer, rung: Rung, rungs: Sequence[Rung], rate: Fraction, *, aligned: bool
+) -> av.VideoStream:
     """With `aligned`, keyframes fall only where the caller asks."""
     wanted = {THRIFT: True, JOINABLE: True, ONLY_FORCED_KEYFRAMES: aligned, FRUGAL: rung.pixels > HUGE_PIXELS}
     parameters = ":".join(name for name, applies in wanted.items() if applies)
-    quality = QUALITY | (HIGH_RATE_QUALITY if rate > HIGH_RATE else {})
-    stream = output.add_stream("libx264", rate, quality | {"forced-idr": "1", "x264-params": parameters})
+    crf = CRF - FINER_AT_A_HIGH_RATE * (rate > HIGH_RATE) - FINER_BELOW_THE_TOP * (rung != rungs[0])
+    options = {"preset": PRESET, "crf": f"{crf:.2f}", "forced-idr": "1", "x264-params": parameters}
+    stream = output.add_stream("libx264", rate, options)
     assert isinstance(stream, av.VideoStream)
     encoder = stream.codec_context
     encoder.width, encoder.height, encoder.sample_aspect_ratio = rung.width, rung.height, Fraction(1)
     stream.time_base = encoder.time_base = TIME_BASE
     encoder.colorspace = encoder.color_primaries = encoder.color_trc = BT709
     encoder.color_range = LIMITED_RANGE
-    encoder.thread_type, encoder.thread_count = "FRAME", threads
+    encoder.thread_type, encoder.thread_count = "FRAME", _threads_for(rung, rungs)
     return stream
 
 
-def threads_for(rung: Rung, rungs: Sequence[Rung]) -> int:
+def _threads_for(rung: Rung, rungs: Sequence[Rung]) -> int:
     """At least two: with one, x264 would work inside the call and keep the other rungs waiting."""
     wanted = THREADS_PER_CPU * usable_cpus() * rung.pixels / rungs[0].pixels
     allowed = MAX_THREADS * rung.pixels / sum(each.pixels for each in rungs)
@@ -53,5 +58,15 @@ def threads_for(rung: Rung, rungs: Sequence[Rung]) -> int:
 
 def fingerprint() -> str:
     """Changes with whatever could change the headers. A worker deployed mid-order joins only chunks that match."""
-    settings = (QUALITY, HIGH_RATE_QUALITY, THRIFT, JOINABLE, ONLY_FORCED_KEYFRAMES, FRUGAL, av.__version__)
+    settings = (
+        PRESET,
+        CRF,
+        FINER_AT_A_HIGH_RATE,
+        FINER_BELOW_THE_TOP,
+        THRIFT,
+        JOINABLE,
+        ONLY_FORCED_KEYFRAMES,
+        FRUGAL,
+        av.__version__,
+    )
     return hashlib.sha256(repr(settings).encode()).hexdigest()[:8]

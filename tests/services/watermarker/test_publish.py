@@ -111,7 +111,7 @@ def test_chunks_from_a_worker_with_other_encoder_settings_are_not_joined(steps, 
     event = analyzed(steps, evenly(40, 30), cuts=(20,))
     with pytest.raises(Killed):
         steps.run(publish, event, die_after_checkpoints=1)
-    monkeypatch.setattr(x264, "QUALITY", {"preset": "ultrafast", "crf": "30"})
+    monkeypatch.setattr(x264, "PRESET", "ultrafast")
 
     assert_shows_every_frame_on_time(published(steps, event)["mp4"], evenly(40, 30))
 
