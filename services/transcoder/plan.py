@@ -122,6 +122,8 @@ def _choose_movie(source: Source) -> tuple[Movie, Form]:
         raise Refused("undecodable", f"The video track ({movie.codec}) cannot be decoded. Export it again, as H.264.")
     if movie.dolby_only:
         raise Refused("undecodable", "The video is Dolby Vision profile 5. Export it as HDR10, HLG or SDR.")
+    if movie.form.pixel_format.startswith("xyz"):
+        raise Refused("undecodable", "The video is in digital cinema's XYZ colours. Export it in BT.709.")
     if movie.edits.changes_speed:
         advice = "Export it from the editor with the change rendered, not as a passthrough copy."
         raise Refused("speed_edits", f"The file asks its player to change speed along the way. {advice}")

@@ -166,3 +166,7 @@ def test_tags_that_are_not_utf8_do_no_harm(make, run):
     clip = make("a.mkv", "{h264} -metadata title=Caf? -write_crc32 0")
     clip.write_bytes(clip.read_bytes().replace(b"Caf?", b"Caf\xe9"))
     assert len(run(clip).pictures) == 48
+
+
+def test_cinema_colours_are_refused_and_not_published_wrong(make, refusal):
+    assert "XYZ" in refusal(make("cinema.nut", "-an -frames:v 2 -c:v rawvideo -pix_fmt xyz12le")).message
