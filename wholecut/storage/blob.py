@@ -12,7 +12,7 @@ from typing import Any
 from azure.core import MatchConditions
 from azure.core.credentials import TokenCredential
 from azure.core.exceptions import AzureError, HttpResponseError, IncompleteReadError, ResourceExistsError
-from azure.storage.blob import BlobBlock, BlobServiceClient, UserDelegationKey, generate_blob_sas
+from azure.storage.blob import BlobBlock, BlobServiceClient, CorsRule, UserDelegationKey, generate_blob_sas
 
 from wholecut.errors import Misconfigured, Unavailable
 from wholecut.storage.port import Conflict, Missing, Placeholder, Revoked
@@ -57,6 +57,11 @@ class BlobStorage:
         if self._account_key:  # an identity's roles are on a container that exists already
             with _translated(), suppress(ResourceExistsError):
                 self._container.create_container()
+            with _translated():
+                # A player on another site follows our redirect only if the account allows it. It still needs the SAS.
+                if self._signs_urls and not self._service.get_service_properties()["cors"]:
+                    reading = CorsRule(["*"], ["GET", "HEAD"], allowed_headers=["*"], exposed_headers=["*"])
+                    self._service.set_service_properties(cors=[reading])
 
     def check(self) -> None:
         with _translated():
