@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 from wholecut.saga import events as e
 from wholecut.saga.events import Note, Outputs, Record, StepName, Video
@@ -14,6 +14,7 @@ R = TypeVar("R", bound=Record)
 
 OPEN: tuple[Status, ...] = ("queued", "processing")
 FINISHED: tuple[Status, ...] = ("published", "rolled_back", "deleted")
+UNFINISHED = [status for status in get_args(Status) if status not in FINISHED]
 NAMES = [step.name for step in STEPS]
 # A step's state only moves to the right, whichever of its events arrives first.
 PROGRESSION: list[StepState] = ["pending", "running", "completed", "failed", "compensated"]

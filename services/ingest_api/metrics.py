@@ -15,7 +15,7 @@ from prometheus_client import REGISTRY, Histogram
 from prometheus_client.core import GaugeMetricFamily as Gauge
 
 from services.ingest_api.desk.letters import IS_OPEN
-from services.ingest_api.lifecycle import FINISHED, Status
+from services.ingest_api.lifecycle import UNFINISHED, Status
 from wholecut.db.columns import now
 from wholecut.db.database import Database
 from wholecut.db.tables.dead_letters import dead_letters
@@ -32,7 +32,6 @@ log = structlog.get_logger()
 WATCH_EVERY_S = 60
 OUTBOX_LAG_ALARM = timedelta(minutes=1)
 ORDER_AGE_ALARM = timedelta(hours=6)
-UNFINISHED = [status for status in get_args(Status) if status not in FINISHED]
 
 STEP_SECONDS = Histogram(
     "wholecut_step_seconds",

@@ -15,11 +15,11 @@ from tests.support.broker import Broker
 from tests.support.proxy import Proxy
 from tests.support.servers import Azurite, Postgres, Redis
 from tests.support.system import SERVICES, System
+from wholecut.db.sqlite import WAIT_S
 
 DISK_BYTES = 1 << 30
 CAN_MOUNT = os.geteuid() == 0
 """Without this, no disk is filled or taken away."""
-SQLITE_WAITS_S = 10
 
 
 class Rig(ExitStack):
@@ -117,7 +117,7 @@ def _locked(path):
     with closing(sqlite3.connect(path, timeout=120, isolation_level=None)) as connection:
         with suppress(sqlite3.OperationalError):  # on a full disk it is down already
             connection.execute("BEGIN IMMEDIATE")
-        given_up_at = time.monotonic() + SQLITE_WAITS_S + 0.5
+        given_up_at = time.monotonic() + WAIT_S + 0.5
         yield
         time.sleep(max(given_up_at - time.monotonic(), 0))
 

@@ -1,19 +1,16 @@
 """How much each subscription has in hand. No broker will say, so it is worked out from the orders."""
 
 from datetime import datetime
-from typing import get_args
 
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
 from services.ingest_api.desk.letters import IS_OPEN
 from services.ingest_api.desk.search import letter
-from services.ingest_api.lifecycle import FINISHED, NAMES, OPEN, Status
+from services.ingest_api.lifecycle import NAMES, OPEN, UNFINISHED, Status
 from wholecut.db.tables.orders import orders
 from wholecut.saga.events import StepName
 from wholecut.saga.topology import STEPS, TOPIC
-
-UNFINISHED = [status for status in get_args(Status) if status not in FINISHED]
 
 
 class Backlog(BaseModel):
