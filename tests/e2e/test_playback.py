@@ -9,6 +9,7 @@ from PIL import Image
 from tests.support.browser import chromium, install_hls_js
 from tests.support.clips import ffmpeg
 from tests.support.numbered_mezzanine import number_in, numbered
+from tests.support.waiting import eventually
 
 SIZE, RATE, SECONDS = (640, 360), 10, 12
 PLAY_TO_THE_END = """async () => {
@@ -22,9 +23,11 @@ PLAY_TO_THE_END = """async () => {
     });
     return [video.currentTime, video.webkitAudioDecodedByteCount > 0];
 }"""
-SEEK = """async seconds => {
+SEEK = """seconds => new Promise(resolve => {
+    Object.assign(document.querySelector("video"), {onseeked: () => resolve(), currentTime: seconds});
+})"""
+PICTURE = """async () => {
     const video = document.querySelector("video");
-    await new Promise(resolve => { video.onseeked = resolve; video.currentTime = seconds; });
     const canvas = new OffscreenCanvas(video.videoWidth, video.videoHeight);
     canvas.getContext("2d").drawImage(video, 0, 0);
     return [...new Uint8Array(await (await canvas.convertToBlob()).arrayBuffer())];
@@ -64,11 +67,22 @@ def outputs(system, tmp_path):
     return system.wait_for(system.submit(video, logo, hls=True, watermark={"opacity": 1}), "published")["outputs"]
 
 
+def picture_of(page, number):
+    """`seeked` can fire while the picture from before the seek is still on show. A wrong one would stay."""
+
+    def shown():
+        picture = np.asarray(Image.open(io.BytesIO(bytes(page.evaluate(PICTURE)))).convert("RGB"))
+        return [picture] if number_in(picture) == number else []
+
+    page.evaluate(SEEK, (number + 0.5) / RATE)
+    return eventually(shown)[0]
+
+
 def assert_plays(page, height):
     page.wait_for_function("document.querySelector('video').readyState >= 2")
     for number in (0, 77, 49, 50, RATE * SECONDS - 1):
-        picture = np.asarray(Image.open(io.BytesIO(bytes(page.evaluate(SEEK, (number + 0.5) / RATE)))).convert("RGB"))
-        assert (len(picture), number_in(picture)) == (height, number)
+        picture = picture_of(page, number)
+        assert len(picture) == height
         assert picture[int(0.88 * height), int(0.9 * picture.shape[1])] == pytest.approx((255, 0, 255), abs=16)
     assert page.evaluate(PLAY_TO_THE_END) == [pytest.approx(SECONDS, abs=0.05), True]
 
