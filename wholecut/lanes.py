@@ -9,11 +9,11 @@ from pydantic import BaseModel, Field
 
 from wholecut.saga.events import Event
 from wholecut.saga.topology import STEPS, Step
+from wholecut.statuses import FINISHED
 
 Kind = Literal["waiting", "running", "completed", "refused", "crashed", "interrupted", "stalled", "undoing", "undone"]
 
 WORK: tuple[Kind, ...] = ("running", "completed", "refused", "crashed", "interrupted")
-FINISHED = ("published", "rolled_back", "deleted")
 LEAST_SHARE = 0.012
 """Of the axis, between any two moments, so that the briefest span can be seen."""
 

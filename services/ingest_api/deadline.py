@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from services.ingest_api.lifecycle import OPEN, OrderState
+from services.ingest_api.lifecycle import OrderState
+from wholecut.statuses import OPEN
 
 CHANNEL = "deadlines"
 

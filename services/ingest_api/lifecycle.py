@@ -2,19 +2,16 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, TypeVar
 
 from wholecut.saga import events as e
 from wholecut.saga.events import Note, Outputs, Record, StepName, Video
 from wholecut.saga.topology import STEPS
+from wholecut.statuses import FINISHED, OPEN, Status
 
-Status = Literal["queued", "processing", "published", "rolling_back", "rolled_back", "deleting", "deleted"]
 StepState = Literal["pending", "running", "completed", "failed", "compensated"]
 R = TypeVar("R", bound=Record)
 
-OPEN: tuple[Status, ...] = ("queued", "processing")
-FINISHED: tuple[Status, ...] = ("published", "rolled_back", "deleted")
-UNFINISHED = [status for status in get_args(Status) if status not in FINISHED]
 NAMES = [step.name for step in STEPS]
 # A step's state only moves to the right, whichever of its events arrives first.
 PROGRESSION: list[StepState] = ["pending", "running", "completed", "failed", "compensated"]

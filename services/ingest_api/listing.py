@@ -8,9 +8,9 @@ import sqlalchemy as sa
 
 from services.ingest_api import change_clock
 from services.ingest_api.instants import EPOCH
-from services.ingest_api.lifecycle import Status
 from services.ingest_api.orders import Order, from_row
 from wholecut.db.tables.orders import orders
+from wholecut.statuses import Status
 
 MICROSECOND = timedelta(microseconds=1)
 MAX_QUEUE_POSITION = 1000

@@ -15,7 +15,6 @@ from prometheus_client import REGISTRY, Histogram
 from prometheus_client.core import GaugeMetricFamily as Gauge
 
 from services.ingest_api.desk.letters import IS_OPEN
-from services.ingest_api.lifecycle import UNFINISHED, Status
 from wholecut.db.columns import now
 from wholecut.db.database import Database
 from wholecut.db.tables.dead_letters import dead_letters
@@ -25,6 +24,7 @@ from wholecut.errors import Unavailable
 from wholecut.saga.events import Completed, Event, Failed
 from wholecut.saga.parts import Parts
 from wholecut.saga.topology import TOPIC
+from wholecut.statuses import UNFINISHED, Status
 from wholecut.telemetry import serve_metrics
 
 log = structlog.get_logger()

@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 from pydantic import BaseModel, Field, JsonValue
 
 from services.ingest_api.context import absolute_url, api
-from services.ingest_api.lifecycle import OrderError, Stalled, Status, StepStatus
+from services.ingest_api.lifecycle import OrderError, Stalled, StepStatus
 from services.ingest_api.links import Grant, expiry
 from services.ingest_api.orders import Order
 from wholecut.saga.events import Note, StepName, Video
+from wholecut.statuses import Status
 
 
 class OutputLinks(BaseModel):

@@ -11,8 +11,7 @@ import httpx
 from tests.support.clips import ffmpeg, make_clip
 from tests.support.web import Site
 from wholecut.cli.sample import make_logo
-
-FINISHED = ("published", "rolled_back", "deleted")
+from wholecut.statuses import FINISHED
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-FINISHED = ("published", "rolled_back", "deleted")
+from wholecut.statuses import FINISHED
 
 
 @dataclass(frozen=True)

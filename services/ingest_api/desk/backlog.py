@@ -7,10 +7,11 @@ from pydantic import BaseModel, Field
 
 from services.ingest_api.desk.letters import IS_OPEN
 from services.ingest_api.desk.search import letter
-from services.ingest_api.lifecycle import NAMES, OPEN, UNFINISHED, Status
+from services.ingest_api.lifecycle import NAMES
 from wholecut.db.tables.orders import orders
 from wholecut.saga.events import StepName
 from wholecut.saga.topology import STEPS, TOPIC
+from wholecut.statuses import OPEN, UNFINISHED, Status
 
 
 class Backlog(BaseModel):

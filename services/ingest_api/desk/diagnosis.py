@@ -6,10 +6,11 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from services.ingest_api.lifecycle import FINISHED, OPEN, PROGRESSION, OrderState
+from services.ingest_api.lifecycle import PROGRESSION, OrderState
 from wholecut.bus.port import MAX_DELIVERIES_EXCEEDED, NO_SESSION_ID
 from wholecut.saga import events as e
 from wholecut.saga.topology import STEP_EVENTS, STEPS
+from wholecut.statuses import FINISHED, OPEN
 
 Impact = Literal["stalls_order", "leaves_files", "moot", "no_order"]
 

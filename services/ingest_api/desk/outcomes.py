@@ -8,9 +8,9 @@ import sqlalchemy as sa
 from services.ingest_api.desk.actions import Action, item
 from services.ingest_api.desk.letters import IS_OPEN
 from services.ingest_api.desk.search import letter
-from services.ingest_api.lifecycle import FINISHED
 from wholecut.db.columns import now
 from wholecut.db.tables.orders import orders, timeline
+from wholecut.statuses import FINISHED
 
 Outcome = Literal["waiting", "running", "succeeded", "failed_again", "rolled_back", "sent", "discarded", "skipped"]
 

@@ -15,7 +15,6 @@ from services.ingest_api.contracts.described import BINARY, described, reference
 from services.ingest_api.idempotency import Placed
 from services.ingest_api.ids import ID
 from services.ingest_api.instants import Instant
-from services.ingest_api.lifecycle import Status
 from services.ingest_api.options import OrderOptions
 from services.ingest_api.orders import Order
 from services.ingest_api.paging import Paging
@@ -23,6 +22,7 @@ from services.ingest_api.problems import Problem
 from services.ingest_api.views import OrderPage, OrderView, Timeline, TimelineEntry, view
 from wholecut.errors import Unavailable
 from wholecut.saga.events import OrderAborted
+from wholecut.statuses import Status
 
 routes = APIBlueprint("orders", __name__, url_prefix="/v1/orders")
 

@@ -5,7 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, JsonValue
 
-from services.ingest_api.lifecycle import OrderState, Status
+from services.ingest_api.lifecycle import OrderState
+from wholecut.statuses import Status
 
 Kind = Literal["order.published", "order.rolled_back", "order.stalled", "order.deleted"]
 ON_REACHING: dict[Status, Kind] = {
