@@ -15,9 +15,12 @@ def load_logo(file: Path) -> Image.Image:
     """The picture as a viewer shows it: upright, in 8-bit sRGB with alpha. Of an animation, the first frame."""
     with open_image(file) as image:
         try:
-            ImageOps.exif_transpose(image, in_place=True)
+            image.load()
         except DAMAGE:
             raise Refused("watermark_unreadable", "The watermark image is damaged or cut short.") from None
+        # Viewers pass over malformed EXIF. Pillow raises all sorts for it, but first makes any turn that it can read.
+        with suppress(Exception):
+            ImageOps.exif_transpose(image, in_place=True)
         return _in_srgb(_from_16_bit_grey(image) if image.mode == "I;16" else image)
 
 

@@ -116,6 +116,12 @@ def turned(image, path):
     image.transpose(Image.Transpose.ROTATE_90).save(path, exif=exif, quality=95)
 
 
+def turned_with_a_mistyped_tag(image, path):
+    orientation, resolution_as_text = struct.pack("<HHII", 0x112, 3, 1, 6), struct.pack("<HHI4s", 0x11A, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + orientation + resolution_as_text + bytes(4)
+    image.transpose(Image.Transpose.ROTATE_90).save(path, exif=exif, quality=95)
+
+
 def with_a_long_history(image, path):
     (info := PngImagePlugin.PngInfo()).add_itxt("XML:com.adobe.xmp", "ancestor " * 300_000, zip=True)
     image.save(path, pnginfo=info)
@@ -128,6 +134,9 @@ SAVED_AS = {
     "turned.jpg": turned,
     "turned.png": turned,
     "turned.webp": turned,
+    "mistyped-exif.jpg": turned_with_a_mistyped_tag,
+    "short-exif.png": lambda image, path: image.save(path, exif=b"Exif\0\0II*\0"),
+    "bad-exif.webp": lambda image, path: image.save(path, exif=b"nonsense", lossless=True),
     "animated.webp": lambda image, path: image.save(path, append_images=[image.rotate(180)], lossless=True),
     "photoshop.png": with_a_long_history,
     "bad-profile.png": lambda image, path: image.save(path, icc_profile=b"nonsense"),
