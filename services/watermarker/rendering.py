@@ -60,7 +60,8 @@ class Renderer:
         source, poster, damage = job.fetch(chunk.key), PosterPicker(chunk.frames), Damage()
         paths = {rung: job.scratch / f"{rung.name}.nut" for rung in self.rungs}
         painted = self._painted(decode(source, chunk, damage), chunk, poster)
-        with closing(read_ahead(self._sized(_in_segments(painted, chunk) if self.segmented else painted))) as sized:
+        shown = self._without_long_holds(painted, chunk.end)
+        with closing(read_ahead(self._sized(_in_segments(shown, chunk) if self.segmented else shown))) as sized:
             frames = self._encode(sized, paths)
         source.unlink()
         _return_freed_memory()
@@ -85,6 +86,16 @@ class Renderer:
             # The last frame is then the last decoded too, which is the only way an MP4 can give its duration.
             frame.pict_type = PictureType.P if index == chunk.frames - 2 else PictureType.NONE
             yield frame
+
+    def _without_long_holds(self, frames: Iterator[av.VideoFrame], end: int) -> Iterator[av.VideoFrame]:
+        for frame, following in pairwise(chain(frames, [None])):
+            assert frame
+            yield frame
+            until = following.pts or 0 if following else end
+            for pts in repeat_times(frame.pts or 0, until, segmented=self.segmented):
+                repeat = copy_frame(frame, pts)
+                repeat.pict_type = PictureType.P
+                yield repeat
 
     def _sized(self, frames: Iterator[av.VideoFrame]) -> Iterator[list[av.VideoFrame]]:
         """Each frame at every rung's size."""
@@ -119,21 +130,11 @@ class Renderer:
 def _in_segments(frames: Iterator[av.VideoFrame], chunk: Chunk) -> Iterator[av.VideoFrame]:
     """Asks for a keyframe at the start of each HLS segment."""
     segment = None
-    for frame in _without_long_holds(frames, chunk.end):
+    for frame in frames:
         before, segment = segment, segment_of(frame.pts or 0, chunk)
         if segment != before:
             frame.pict_type = PictureType.I
         yield frame
-
-
-def _without_long_holds(frames: Iterator[av.VideoFrame], end: int) -> Iterator[av.VideoFrame]:
-    for frame, following in pairwise(chain(frames, [None])):
-        assert frame
-        yield frame
-        for pts in repeat_times(frame.pts or 0, following.pts or 0 if following else end):
-            repeat = copy_frame(frame, pts)
-            repeat.pict_type = PictureType.P
-            yield repeat
 
 
 def _return_freed_memory() -> None:

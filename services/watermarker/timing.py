@@ -8,6 +8,8 @@ from wholecut.media.mezzanine import TIME_BASE, Chunk, Mezzanine
 
 SECOND = int(1 / TIME_BASE)
 SEGMENT_S = 4
+LONGEST_HOLD_S = 3600
+"""An MP4 has 31 bits, which is under seven hours, for a frame's duration and for how far it is reordered."""
 REORDERED_FRAMES = 2
 
 
@@ -17,12 +19,14 @@ def segment_of(pts: int, chunk: Chunk) -> int:
     return (pts - chunk.start) * max(1, round(length / (SEGMENT_S * SECOND))) // length
 
 
-def repeat_times(pts: int, until: int) -> range:
-    """When to show a frame again, if it stays up for longer than a segment.
+def repeat_times(pts: int, until: int, *, segmented: bool) -> range:
+    """When to show a frame again, if it stays up for too long.
 
     A player's decoder gives up a frame only once it has the next few, and an HLS player loads only so far ahead.
     """
-    return range(pts + SECOND, until - SECOND // 2, SECOND) if until - pts > SEGMENT_S * SECOND else range(0)
+    longest = (SEGMENT_S if segmented else LONGEST_HOLD_S) * SECOND
+    step = longest // 4
+    return range(pts + step, until - step // 2, step) if until - pts > longest else range(0)
 
 
 def decode_lead(mezzanine: Mezzanine) -> int:

@@ -52,6 +52,14 @@ def test_chunks_join_with_every_frame_at_its_time(steps, ticks, cuts):
         assert container.streams.video[0].duration == pytest.approx(ticks[-1], abs=90)
 
 
+def test_a_still_can_stay_up_for_longer_than_an_mp4_can_time_one_frame(steps):
+    path = published(steps, analyzed(steps, evenly(1, Fraction(1, 8 * 3600))))["mp4"]
+
+    assert {number_in(picture) for _, picture in frames(path)} == {0}
+    with av.open(path) as container:
+        assert container.duration == 8 * 3600 * av.time_base
+
+
 def test_even_frames_are_still_even_to_a_tool_that_reads_decoding_times(steps):
     written = packets(published(steps, analyzed(steps, evenly(90, 30), cuts=(31, 60)))["mp4"], "video")
 
