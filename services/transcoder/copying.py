@@ -13,6 +13,7 @@ import numpy as np
 from services.transcoder.container import open_source, read_packets
 from services.transcoder.plan import Cut, Plan
 from wholecut.media.mezzanine import TIME_BASE, Chunk
+from wholecut.media.picture import Size
 from wholecut.saga.job import Job
 
 
@@ -22,8 +23,9 @@ class NotCopyable(Exception):
 
 def copy_video(path: Path, plan: Plan, cuts: list[Cut], job: Job, progress: Callable[[float], None]) -> list[Chunk]:
     with open_source(path) as container:
-        stream = container.streams[plan.movie.index]
+        stream, form = container.streams[plan.movie.index], plan.movie.form
         assert isinstance(stream, av.VideoStream)
+        assert form
         reader = _Reader(read_packets(container, stream.index), lambda n: progress(n / cuts[-1].last if n else 0))
 
         def copy(cut: Cut, keep_from: int) -> Chunk:
@@ -33,7 +35,7 @@ def copy_video(path: Path, plan: Plan, cuts: list[Cut], job: Job, progress: Call
                 raise NotCopyable
             file = job.scratch / "chunk.nut"
             times = plan.timeline.video.times[cut.first : cut.last + 1]
-            _write(file, stream, chain([opener], packets), (times - times.min()).tolist())
+            _write(file, stream, form.size, chain([opener], packets), (times - times.min()).tolist())
             return Chunk(
                 key=job.store(f"video/copied-{cut.start}.nut", file),
                 start=cut.start,
@@ -81,13 +83,17 @@ def _stands_alone(stream: av.VideoStream, packet: "av.Packet[Any]") -> bool:
     return False
 
 
-def _write(file: Path, template: av.VideoStream, packets: Iterator["av.Packet[Any]"], times: list[int]) -> None:
+def _write(
+    file: Path, template: av.VideoStream, size: Size, packets: Iterator["av.Packet[Any]"], times: list[int]
+) -> None:
     """NUT keeps any codec's packets and times just as they are, and none of the source's tags."""
     ordered = np.sort(times)
     delay = int((ordered - times).max())
     with av.open(file, "w", format="nut") as output:
         stream = output.add_stream_from_template(template, opaque=True)
         stream.time_base = TIME_BASE
+        if not template.width:  # the first key frame lay beyond FFmpeg's probe
+            stream.width, stream.height = size
         # Times rise strictly once sorted, but for those of hidden frames. The count keeps `dts` rising there too.
         dts = (ordered + np.arange(len(times))).tolist()
         for packet, pts, decode_time in zip(packets, times, dts, strict=True):

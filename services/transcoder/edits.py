@@ -1,19 +1,31 @@
-"""The parts of an MP4 or QuickTime edit list that FFmpeg gets wrong.
+"""The parts of an MP4 or QuickTime file's timing that FFmpeg gets wrong.
 
-It fills a blank between two edits with the start of the recording, which the owner may have trimmed away. It also
-ignores an edit's speed, and so shows some footage twice.
+It fills a blank between two edits with the start of the recording, which the owner may have trimmed away. It ignores
+an edit's speed, and so shows some footage twice. And where a fragment's frames are timed before they are decoded, as
+CMAF has it, it delays them all, which puts the picture behind the sound.
 """
 
 import struct
 from bisect import bisect
 from dataclasses import dataclass, field
-from itertools import accumulate, dropwhile
+from itertools import accumulate, dropwhile, islice
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 from wholecut.media.boxes import find_boxes, read_box
 
 BLANK = -1
 ROUNDING_S = 0.001
+FRAGMENTS_SEARCHED = 256
+HAS_OFFSETS, FIELDS_BEFORE_OFFSET = 0x800, 0x705
+"""Among the flags of a `trun` box. Each field takes four bytes."""
+
+
+class Fragment(NamedTuple):
+    position: int
+    """In the file."""
+    offset: int
+    """How long after it is decoded its first frame is shown, in the track's time base."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +33,8 @@ class Edits:
     blanks: list[tuple[float, float]] = field(default_factory=list)
     """From and to, in seconds. A blank before the first edit is not listed."""
     changes_speed: bool = False
+    fragment: Fragment | None = None
+    """The first that gives its frames offsets."""
 
     def is_blank(self, seconds: float) -> bool:
         seconds += ROUNDING_S
@@ -32,14 +46,26 @@ def read_edits(path: Path) -> dict[int, Edits]:
     """By the id of their track."""
     with path.open("rb") as file:
         timescale = _after_dates(read_box(file, "moov/mvhd"))
+        tracks = {_after_dates(read_box(file, "tkhd", track)): track for track in find_boxes(file, "moov/trak")}
+        fragments = _first_fragments(file)
         return {
-            _after_dates(read_box(file, "tkhd", track)): _parse(read_box(file, "edts/elst", track), timescale)
-            for track in find_boxes(file, "moov/trak")
+            number: _parse(read_box(file, "edts/elst", track), timescale, fragments.get(number))
+            for number, track in tracks.items()
             if timescale
         }
 
 
-def _parse(box: bytes, timescale: int) -> Edits:
+def _first_fragments(file: BinaryIO) -> dict[int, Fragment]:
+    found: dict[int, Fragment] = {}
+    for box in islice(find_boxes(file, "moof/traf"), FRAGMENTS_SEARCHED):
+        run = read_box(file, "trun", box, limit=32)
+        if (flags := int.from_bytes(run[:4])) & HAS_OFFSETS:
+            offset = int.from_bytes(run[8 + 4 * (flags & FIELDS_BEFORE_OFFSET).bit_count() :][:4], signed=True)
+            found.setdefault(int.from_bytes(read_box(file, "tfhd", box)[4:8]), Fragment(box.start, offset))
+    return found
+
+
+def _parse(box: bytes, timescale: int, fragment: Fragment | None) -> Edits:
     entry = struct.Struct(">Qqi" if box[:1] == b"\1" else ">Iii")
     count = min(int.from_bytes(box[4:8]), len(box[8:]) // entry.size)
     edits = list(entry.iter_unpack(box[8:][: count * entry.size]))
@@ -49,6 +75,7 @@ def _parse(box: bytes, timescale: int) -> Edits:
         [((end - length) / timescale, end / timescale) for end, length, source, _ in placed if source == BLANK],
         # A lone edit's speed is too often junk to be believed.
         len({speed for _, source, speed in edits if source != BLANK}) > 1,
+        fragment,
     )
 
 

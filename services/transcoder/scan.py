@@ -47,6 +47,8 @@ class Track:
     protected: bool
     edits: Edits
     corrupt: bool = False
+    delay: int | None = None
+    """What FFmpeg adds to the times in fragments. None until the first."""
 
 
 @dataclass
@@ -145,6 +147,7 @@ def _movie(stream: av.VideoStream, edits: dict[int, Edits]) -> Movie:
 
 def _record(track: Track, packet: "av.Packet[Any]", max_duration_s: float) -> None:
     packets = track.packets
+    _undo_delay(track, packet)
     flags = KEY * packet.is_keyframe | TRIMMED * packet.is_discard
     flags |= NEW_PARAMETERS * packet.has_sidedata("new_extradata")
     if track.edits.blanks and track.edits.is_blank(float((packet.pts or 0) * packets.time_base)):
@@ -171,6 +174,14 @@ def _record(track: Track, packet: "av.Packet[Any]", max_duration_s: float) -> No
         elif isinstance(track, Movie) and (track.form is None or _order_in_doubt(track, packet.stream)):
             packet.pts, packet.dts = count - 1, None
             _probe_movie(track, packet.stream, packet)
+
+
+def _undo_delay(track: Track, packet: "av.Packet[Any]") -> None:
+    fragment = track.edits.fragment
+    if fragment and (packet.pos or 0) > fragment.position and packet.pts is not None and packet.dts is not None:
+        if track.delay is None:
+            track.delay = packet.pts - packet.dts - fragment.offset
+        packet.pts -= track.delay
 
 
 def _order_in_doubt(movie: Movie, stream: av.VideoStream) -> bool:

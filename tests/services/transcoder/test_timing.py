@@ -19,6 +19,8 @@ HEVC = "-c:v libx265 -preset ultrafast -pix_fmt yuv420p -x265-params log-level=n
         ("open-gop-hevc.mov", HEVC, True),
         ("open-gop-hevc.ts", HEVC + " -c:a aac", True),
         ("fragmented.mp4", "{h264} -g 12 -movflags frag_keyframe+delay_moov", True),
+        ("cmaf.mp4", "{h264} -g 12 -movflags cmaf+frag_keyframe+delay_moov", True),
+        ("first-fragment-indexed.mp4", "{h264} -g 12 -movflags frag_keyframe+negative_cts_offsets -c:a flac", True),
         ("a.mkv", "{h264} -g 12 -c:a aac", True),
         ("a.flv", "{h264} -g 12 -c:a aac", True),
         ("late-clock.ts", "{h264} -g 12 -c:a aac -output_ts_offset 5000", True),
@@ -126,6 +128,16 @@ def test_a_recording_that_starts_between_key_frames_begins_at_the_first_whole_on
     clip.write_bytes(clip.read_bytes()[start:])
     result = run(clip)
     assert (result.numbers, result.notes, result.damaged) == (ALL[12:], [], 0)
+
+
+@pytest.mark.parametrize("codec", ["{h264} -g 4", HEVC], ids=["h264", "hevc"])
+def test_a_first_key_frame_beyond_ffmpegs_probe_is_found(make, run, card, codec):
+    late = "-vf trim=12 -fps_mode passthrough -max_interleave_delta 0"
+    clip = make("a.ts", f"{codec} {late}", card(seconds=16, rate=2))
+    with av.open(clip) as container:
+        assert container.streams.video[0].width == 0
+    result = run(clip)
+    assert (result.numbers, result.size, result.copied) == (list(range(24, 32)), (192, 128), True)
 
 
 def test_one_frame_is_a_video(make, run):
