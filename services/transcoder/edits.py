@@ -33,8 +33,7 @@ class Edits:
     blanks: list[tuple[float, float]] = field(default_factory=list)
     """From and to, in seconds. A blank before the first edit is not listed."""
     changes_speed: bool = False
-    fragment: Fragment | None = None
-    """The first that gives its frames offsets."""
+    first_fragment: Fragment | None = None
 
     def is_blank(self, seconds: float) -> bool:
         seconds += ROUNDING_S
@@ -59,8 +58,10 @@ def _first_fragments(file: BinaryIO) -> dict[int, Fragment]:
     found: dict[int, Fragment] = {}
     for box in islice(find_boxes(file, "moof/traf"), FRAGMENTS_SEARCHED):
         run = read_box(file, "trun", box, limit=32)
-        if (flags := int.from_bytes(run[:4])) & HAS_OFFSETS:
-            offset = int.from_bytes(run[8 + 4 * (flags & FIELDS_BEFORE_OFFSET).bit_count() :][:4], signed=True)
+        flags, frames = int.from_bytes(run[:4]), int.from_bytes(run[4:8])
+        at = 8 + 4 * (flags & FIELDS_BEFORE_OFFSET).bit_count()
+        offset = int.from_bytes(run[at : at + 4], signed=True) if flags & HAS_OFFSETS else 0
+        if frames:
             found.setdefault(int.from_bytes(read_box(file, "tfhd", box)[4:8]), Fragment(box.start, offset))
     return found
 

@@ -177,7 +177,7 @@ def _record(track: Track, packet: "av.Packet[Any]", max_duration_s: float) -> No
 
 
 def _undo_delay(track: Track, packet: "av.Packet[Any]") -> None:
-    fragment = track.edits.fragment
+    fragment = track.edits.first_fragment
     if fragment and (packet.pos or 0) > fragment.position and packet.pts is not None and packet.dts is not None:
         if track.delay is None:
             track.delay = packet.pts - packet.dts - fragment.offset

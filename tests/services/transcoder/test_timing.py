@@ -58,6 +58,11 @@ def test_a_raw_stream_is_timed_by_its_own_rate(make, run, name, options):
     assert [time for time, _ in result.pictures] == pytest.approx([number * FRAME for number in ALL], abs=0.001)
 
 
+def test_a_first_fragment_with_no_reordered_frame_is_timed_like_the_rest(make, run):
+    result = run(make("a.mp4", "{h264} -an -movflags frag_every_frame+delay_moov+negative_cts_offsets"))
+    assert [time for time, _ in result.pictures] == pytest.approx([number * FRAME for number in ALL], abs=0.001)
+
+
 def test_reordered_frames_that_were_muxed_as_if_in_order_are_all_kept(make, run):
     result = run(make("bad.mp4", "{h264} -bsf:v setts=pts=DTS -an -use_editlist 0"))
     assert (result.numbers, result.damaged) == (ALL, 0)
