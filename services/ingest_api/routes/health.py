@@ -1,7 +1,10 @@
 """Probes for an orchestrator."""
 
+import math
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from time import monotonic
 from typing import Literal
 
@@ -29,27 +32,24 @@ class Probe:
 
     def __init__(self, check: Callable[[], None], fresh_for_s: float = 0) -> None:
         self._check, self._fresh_for_s = check, fresh_for_s
-        self._thread = threading.Thread()
-        self._starting = threading.Lock()
-        self._up, self._stale_at = False, 0.0
+        self._asking = threading.Lock()
+        self._answer, self._stale_at = Future[bool](), 0.0
 
-    def ask(self) -> None:
-        with self._starting:
-            if not self._thread.is_alive() and monotonic() >= self._stale_at:
-                self._thread = threading.Thread(target=self._run, daemon=True)
-                self._thread.start()
+    def ask(self) -> Future[bool]:
+        """Whether the part is up. A caller holds on to its own answer, whatever is asked after it."""
+        with self._asking:
+            if monotonic() >= self._stale_at:
+                self._answer, self._stale_at = Future(), math.inf
+                threading.Thread(target=self._run, args=[self._answer], daemon=True).start()
+            return self._answer
 
-    def is_up(self, deadline: float) -> bool:
-        self._thread.join(max(deadline - monotonic(), 0))
-        return self._up and not self._thread.is_alive()
-
-    def _run(self) -> None:
-        try:
+    def _run(self, answer: Future[bool]) -> None:
+        is_up = False
+        with suppress(Exception):
             self._check()
-            self._up = True
-        except Exception:
-            self._up = False
+            is_up = True
         self._stale_at = monotonic() + self._fresh_for_s
+        answer.set_result(is_up)
 
 
 @routes.get("/healthz", responses={200: Health})
@@ -71,10 +71,9 @@ def ready() -> Response:
             "redis": Probe(parts.seen.check),
         },
     )
-    for probe in probes.values():
-        probe.ask()
-    deadline = monotonic() + ANSWER_WITHIN_S
-    down = [name for name, probe in probes.items() if not probe.is_up(deadline)]
+    answers = {name: probe.ask() for name, probe in probes.items()}
+    wait(answers.values(), ANSWER_WITHIN_S)
+    down = [name for name, answer in answers.items() if not (answer.done() and answer.result())]
     if any(name in NEEDED for name in down):
         raise Problem(503, "unavailable", f"Down: {', '.join(down)}.", {"Retry-After": str(RETRY_AFTER_S)})
     return reply(Health(status="degraded" if down else "ok", down=down))
