@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from wholecut.saga.events import Event
-from wholecut.saga.topology import STEPS, Step
+from wholecut.saga.topology import ORDER_STATUS, STEPS, Step
 from wholecut.statuses import FINISHED
 
 Kind = Literal["waiting", "running", "completed", "refused", "crashed", "interrupted", "stalled", "undoing", "undone"]
@@ -16,6 +16,12 @@ Kind = Literal["waiting", "running", "completed", "refused", "crashed", "interru
 WORK: tuple[Kind, ...] = ("running", "completed", "refused", "crashed", "interrupted")
 LEAST_SHARE = 0.012
 """Of the axis, between any two moments, so that the briefest span can be seen."""
+NEEDLESS_AFTER = {
+    **{step.work.name: {step.completed.__name__, step.failed.__name__, "OrderAborted"} for step in STEPS},
+    **{step.undo.name: {step.compensated.__name__} for step in STEPS},
+    ORDER_STATUS.name: {"OrderPublished", "OrderRolledBack"},
+}
+"""The events after which an order no longer waits for a subscription."""
 
 
 class Entry(BaseModel):
@@ -60,7 +66,7 @@ def _work(step: Step, events: Sequence[Entry], end: datetime) -> Iterator[Span]:
     over = False
     for event, following in zip(ours, [*ours[1:], None], strict=False):
         until = following.time if following else end
-        over |= event.type in (step.completed.__name__, step.failed.__name__, "OrderAborted")
+        over |= event.type in NEEDLESS_AFTER[step.work.name]
         if event.type == step.started.__name__:
             kind, words = _ending(step, following)
             yield Span(kind=kind, label=f"attempt {event.detail['attempt']} {words}", start=event.time, end=until)
@@ -95,8 +101,10 @@ def _stalls(service: str, events: Sequence[Entry], end: datetime) -> Iterator[Sp
     for letter in (event for event in events if event.type == "MessageDeadLettered" and event.service == service):
         closed = [e for e in events if e is not letter and e.detail == letter.detail]
         fate = f", then {closed[0].type.removeprefix('Message').lower()}" if closed else ""
-        label = f"dead-lettered at {letter.detail['subscription']}{fate}"
-        yield Span(kind="stalled", label=label, start=letter.time, end=closed[0].time if closed else end)
+        subscription = letter.detail["subscription"]
+        endings = [e.time for e in events if e in closed or e.type in NEEDLESS_AFTER[subscription]]
+        until = max(min(endings, default=end), letter.time)
+        yield Span(kind="stalled", label=f"dead-lettered at {subscription}{fate}", start=letter.time, end=until)
 
 
 def _mark(event: Entry) -> str:

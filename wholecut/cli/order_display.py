@@ -55,9 +55,9 @@ def _print_lanes(drawn: list[Lane]) -> None:
     output = console()
     width = max(min(output.width - NAME_WIDTH - 16, MAX_TRACK_WIDTH), 20)
     for lane in drawn:
-        cells = [(" ", "")] * (width + 1)
-        for span in lane.spans:
-            left = round(span.left * width)
+        cells, left = [(" ", "")] * (width + 1), -1
+        for span in sorted(lane.spans, key=lambda span: span.start):
+            left = max(round(span.left * width), left + 1)  # so that the briefest span keeps a cell
             right = max(round(span.right * width), left + 1)
             cells[left:right] = [STROKES[span.kind]] * (right - left)
         output.print(Text.assemble(f"{lane.service:{NAME_WIDTH}}", *cells, f" {_summary(lane)}"), soft_wrap=True)
