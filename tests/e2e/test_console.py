@@ -59,6 +59,13 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).first.click()
 
 
+def redraw(page, path):
+    """Returns once the page has loaded `path` again and drawn it, which a further request proves."""
+    for _ in range(2):
+        with page.expect_request(f"**/{path}"):
+            page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+
 def status(page):
     return page.locator("h1 .pill")
 
@@ -84,6 +91,12 @@ def test_a_dropped_video_is_published_played_with_its_faces_and_erased(system, p
     expect(page.locator(".box")).to_be_visible()
     frame, box = video.bounding_box(), page.locator(".box").bounding_box()
     assert (box["x"] + box["width"] / 2 - frame["x"]) / frame["width"] == pytest.approx(240 / 320, abs=0.05)
+
+    page.locator("summary").click()
+    video.focus()
+    redraw(page, "v1/orders/*")
+    expect(video).to_be_focused()
+    expect(page.locator("details")).to_have_attribute("open", "")
 
     press(page, "Delete")
     press(page, "Delete order")
@@ -118,10 +131,13 @@ def test_an_operator_replays_a_dead_letter_on_a_phone(system, page):
     press(page, "Cancel")
     system.script("analyzer", None)
     press(page, "Replay")
+    page.get_by_label("Per second").press_sequentially("1e")
+    fits("There is no preview.")
+    page.get_by_label("Per second").fill("5")
     press(page, "Replay 1 dead letter")
 
     fits("1 succeeded")
-    expect(page.locator(".action")).to_contain_text("by olga")
+    expect(page.locator(".action")).to_contain_text(re.compile("by olga.*5 a second"))
     assert system.order(order_id)["status"] == "published"
 
 
@@ -129,6 +145,8 @@ def test_a_member_signs_in_sees_only_their_own_orders_and_rides_out_an_outage(sy
     system.start("ingest-api")
     system.submit(metadata={"title": "Alice's"})
     page.goto(f"{system.url}/console")
+    held = []
+    page.route("**/v1/orders?limit=1", lambda route: held.append(route), times=1)
     page.get_by_label("Access token").fill("not.a.token")
     press(page, "Sign in")
     expect(page.get_by_text("You are not signed in.")).to_be_visible()
@@ -137,6 +155,16 @@ def test_a_member_signs_in_sees_only_their_own_orders_and_rides_out_an_outage(sy
     press(page, "Sign in")
     expect(page.get_by_text("No orders yet")).to_be_visible()
     expect(page.locator("nav a")).to_have_text(["Orders"])
+
+    with page.expect_request_finished(lambda request: request == held[0].request):
+        held[0].continue_()  # the first token's other refusal comes late
+    redraw(page, "v1/orders?limit=25")
+
+    page.route("**/v1/orders?limit=25", lambda route: route.fulfill(body='{"orders": ['))
+    expect(page.get_by_text("Wholecut cannot be reached.")).to_be_visible()
+    page.unroute_all(behavior="wait")
+    redraw(page, "v1/orders?limit=25")
+    expect(page.get_by_text("Wholecut cannot be reached.")).to_have_count(0)
 
     page.context.set_offline(True)
     expect(page.get_by_text("Wholecut cannot be reached.")).to_be_visible()

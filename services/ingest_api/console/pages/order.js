@@ -11,7 +11,7 @@ const OUTPUTS = { mp4: "MP4", hls: "HLS", poster: "Poster", analysis: "Analysis"
 
 export function orderPage({ id, isOperator }) {
   let known = null;
-  let playing = null; // made once, so that an update never interrupts the video
+  let playing = null;
 
   async function load() {
     const order = await get(`orders/${id}`);
@@ -21,13 +21,14 @@ export function orderPage({ id, isOperator }) {
   }
 
   function draw({ order, lanes, events }) {
-    if (order.outputs) playing ??= h("", { "data-key": "player" }, player(order));
+    // Made once and never moved: a video that leaves the page, however briefly, loses focus and the full screen.
+    const stage = order.outputs && h("", { "data-key": "player", "data-kept": true }, !playing && (playing = player(order)));
     const took = secondsBetween(order.created_at, isFinished(order) ? (events.at(-1)?.time ?? order.updated_at) : Date.now());
     const timeline = card("Timeline", h("span.muted", duration(Math.max(took, 0))), drawLanes(lanes), eventList(order, events));
     return [
       heading([h("bdi", orderName(order)), statusPill(order)], h("span.id", id), actions(order)),
       h(".stack", notices(order, isOperator)),
-      h(".columns", h(".stack", order.outputs && playing, timeline), h(".stack", details(order))),
+      h(".columns", h(".stack", stage, timeline), h(".stack", details(order))),
     ];
   }
 

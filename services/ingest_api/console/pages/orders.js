@@ -19,7 +19,8 @@ export function ordersPage({ query, isOperator }) {
   function draw({ orders, next_cursor: cursor }) {
     if (!orders.length && status) return h(".card", empty("film", "Nothing here", `No order is ${status.replace("_", " ")}.`));
     if (!orders.length) return h(".card", empty("upload", "No orders yet", "Drop a video anywhere on this page to place the first.", newOrder()));
-    const code = orders.find((order) => order.error?.step)?.error.code ?? orders[0].error?.code;
+    // Only a step's refusal is suggested: a retry of what was cancelled would publish what its owner withdrew.
+    const code = orders.find((order) => order.error?.step)?.error.code;
     const offer = isOperator && status === "rolled_back" && [
       h("span.muted", "Did a bad release blame good input?"),
       button("plain", [icon("replay"), "Retry in bulk"], () => bulkRetry(code)),
@@ -69,7 +70,7 @@ function finder() {
 
 function bulkRetry(code) {
   const time = (name) => h("input", { name, type: "datetime-local" });
-  const codeField = field("Error code", h("input", { name: "code", value: code }));
+  const codeField = field("Error code", h("input", { name: "code", value: code, required: true }));
   codeField.classList.add("wide");
   bulkAction("retry", {}, codeField, field("Rolled back since", time("since")), field("Until", time("until")));
 }

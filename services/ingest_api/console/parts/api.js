@@ -30,27 +30,31 @@ export const session = {
   },
 };
 
+function unreachable() {
+  throw new Problem(0, "Wholecut cannot be reached.");
+}
+
 /** A fetch with no token, whose failures are `Problem`s. */
 export async function send(url, options = {}) {
-  const response = await fetch(url, options).catch(() => {
-    throw new Problem(0, "Wholecut cannot be reached.");
-  });
+  const response = await fetch(url, options).catch(unreachable);
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({}));
   throw new Problem(response.status, problem.detail ?? problem.error ?? `The server answered ${response.status}.`);
 }
 
 export async function call(method, path, { body, headers } = {}) {
+  const token = session.token();
   try {
     const response = await send(`v1/${path}`, {
       method,
       body: body && JSON.stringify(body),
-      headers: { Authorization: `Bearer ${session.token()}`, ...(body && { "Content-Type": "application/json" }), ...headers },
+      headers: { Authorization: `Bearer ${token}`, ...(body && { "Content-Type": "application/json" }), ...headers },
       signal: AbortSignal.timeout(TIMEOUT_MS),
     });
-    return await response.json();
+    return await response.json().catch(unreachable); // the answer broke off
   } catch (error) {
-    if (error.status === 401 && session.token()) session.end(error.message);
+    // A late refusal of an earlier token says nothing of this one.
+    if (error.status === 401 && token && token === session.token()) session.end(error.message);
     throw error;
   }
 }

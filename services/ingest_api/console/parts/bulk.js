@@ -39,6 +39,7 @@ export function bulkAction(kind, selection, ...moreFields) {
 
     function offer(action) {
       async function confirm() {
+        if (!form.reportValidity()) return; // half a date is no change of value, so it made no new preview
         await post(`ops/actions/${action.id}/confirm`);
         close();
         toast(`${sentence(kind)} started. It goes on if you leave.`);
@@ -49,10 +50,17 @@ export function bulkAction(kind, selection, ...moreFields) {
       render(footer, button("plain", "Cancel", close), go);
     }
 
+    async function ask() {
+      // What the browser cannot read it calls empty, which would mean no limit at all.
+      const unread = form.querySelector("input:invalid");
+      if (unread) throw new Error(`${unread.labels[0].textContent}: ${unread.validationMessage}`);
+      return post(KINDS[kind].path, { ...selection, ...valuesOf(form) });
+    }
+
     async function preview() {
       const turn = ++latest;
       offer(null);
-      const result = await post(KINDS[kind].path, { ...selection, ...valuesOf(form) }).catch((error) => error);
+      const result = await ask().catch((error) => error);
       if (turn !== latest) return;
       const failed = result instanceof Error;
       render(shown, failed ? notice("bad", "There is no preview.", result.message) : drawPreview(result));

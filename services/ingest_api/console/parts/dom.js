@@ -17,7 +17,10 @@ export function h(selector, ...children) {
   return element;
 }
 
-/** Make `parent` hold these children, keeping the nodes that it can, and with them focus, selection and scroll. */
+/**
+ * Make `parent` hold these children, keeping the nodes that it can, and with them focus, selection and scroll.
+ * What is inside an element with `data-kept` is left as it was first drawn.
+ */
 export function render(parent, ...children) {
   const wanted = nodes(children);
   wanted.forEach((next, index) => {
@@ -25,7 +28,7 @@ export function render(parent, ...children) {
     if (!current) parent.append(next);
     else if (current.nodeName !== next.nodeName || current.dataset?.key !== next.dataset?.key) current.replaceWith(next);
     else if (current instanceof Text) current.data === next.data || (current.data = next.data);
-    else if (current !== next) update(current, next);
+    else if (!current.hasAttribute("data-kept")) update(current, next);
   });
   while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
 }
