@@ -14,12 +14,12 @@ import structlog
 from prometheus_client import REGISTRY, Histogram
 from prometheus_client.core import GaugeMetricFamily as Gauge
 
+from services.ingest_api.desk.backlog import UNSENT_SINCE
 from services.ingest_api.desk.letters import IS_OPEN
 from wholecut.db.columns import now
 from wholecut.db.database import Database
 from wholecut.db.tables.dead_letters import dead_letters
 from wholecut.db.tables.orders import orders
-from wholecut.db.tables.outbox import UNSENT, outbox
 from wholecut.errors import Unavailable
 from wholecut.saga.events import Completed, Event, Failed
 from wholecut.saga.parts import Parts
@@ -99,7 +99,7 @@ def _gauges(connection: sa.Connection) -> Iterator[Gauge]:
 
 
 def _outbox_lag(connection: sa.Connection) -> timedelta:
-    return _age(connection.scalar(sa.select(outbox.c.created_at).where(UNSENT).order_by(outbox.c.id).limit(1)))
+    return _age(connection.scalar(UNSENT_SINCE))
 
 
 def _oldest_order_age(connection: sa.Connection) -> timedelta:

@@ -46,6 +46,9 @@ def test_messages_that_make_no_sense_end_at_the_desk_and_block_no_order(system):
     assert "\\x00\\x1b[2J not json" in shown
     assert "\x1b" not in shown
 
+    assert system.cli("dlq", "show", "groups").returncode == 2
+    assert "published" in system.cli("orders", "list", "--updated-after", "1h").stdout
+
     replayed = system.cli("dlq", "replay", garbled["id"], "--wait")
     assert (replayed.returncode, "1 failed again" in replayed.stdout) == (1, True)
     preview = system.cli("dlq", "discard", "--all").stdout

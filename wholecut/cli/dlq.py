@@ -1,5 +1,6 @@
 """`wholecut dlq`: the dead-letter desk. It needs a token with the `ops` permission."""
 
+import re
 from collections.abc import Callable
 from typing import Annotated
 
@@ -55,6 +56,8 @@ def show(
     from wholecut.cli.ops_display import print_letter
 
     operator = Operator(as_json)
+    if not re.fullmatch("[0-9a-f]+", letter_id):
+        raise typer.BadParameter("Give the id of a letter or of a group, from `wholecut dlq list`.")
     groups = operator.get("dead-letters", "groups", group_id=letter_id)["groups"]
     operator.show(operator.get("dead-letters", groups[0]["newest_id"] if groups else letter_id), print_letter)
 

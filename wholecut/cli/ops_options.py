@@ -1,4 +1,4 @@
-"""Options that `wholecut dlq` and `wholecut ops` share."""
+"""Options that `wholecut dlq`, `ops` and `orders` share."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -22,7 +22,7 @@ def moment(text: str) -> str:
 Since = Annotated[str | None, typer.Option(parser=moment, metavar="TIME", help=TIME_HELP)]
 Until = Annotated[str | None, typer.Option(parser=moment, metavar="TIME", help="Likewise.")]
 Limit = Annotated[int | None, typer.Option(min=1, help="Take only this many, oldest first.")]
-Rate = Annotated[float | None, typer.Option(help="At most this many a second.")]
+Rate = Annotated[float | None, typer.Option(max=1000, help="At most this many a second.")]
 Cursor = Annotated[str | None, typer.Option(help="Go on from an earlier page.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Go ahead, and do not stop at the preview.")]
 Wait = Annotated[

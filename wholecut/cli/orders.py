@@ -6,6 +6,8 @@ from urllib.parse import quote
 
 import typer
 
+from wholecut.cli.ops_options import TIME_HELP, moment
+
 app = typer.Typer(help="List, show, cancel, retry and delete orders.", no_args_is_help=True)
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the API's JSON.")]
@@ -15,13 +17,14 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the API's JSON.")]
 def list_orders(
     status: Annotated[str | None, typer.Option(help="Only orders with this status.")] = None,
     updated_after: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Only those changed since, oldest change first.")
+        str | None,
+        typer.Option(parser=moment, metavar="TIME", help=f"Only those changed since. {TIME_HELP}"),
     ] = None,
     limit: Annotated[int, typer.Option(help="At most 200.")] = 50,
     cursor: Annotated[str | None, typer.Option(help="Go on from an earlier page.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List orders, newest first."""
+    """List orders, newest first, or with --updated-after oldest change first."""
     from wholecut.cli.order_display import print_orders
 
     query = {"status": status, "updated_after": updated_after, "limit": limit, "cursor": cursor}

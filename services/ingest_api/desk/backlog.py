@@ -9,9 +9,13 @@ from services.ingest_api.desk.letters import IS_OPEN
 from services.ingest_api.desk.search import letter
 from services.ingest_api.lifecycle import NAMES
 from wholecut.db.tables.orders import orders
+from wholecut.db.tables.outbox import UNSENT, outbox
 from wholecut.saga.events import StepName
 from wholecut.saga.topology import STEPS, TOPIC
 from wholecut.statuses import OPEN, UNFINISHED, Status
+
+UNSENT_SINCE = sa.select(outbox.c.created_at).where(UNSENT).order_by(outbox.c.id).limit(1)
+"""The relay has sent all that came before this."""
 
 
 class Backlog(BaseModel):

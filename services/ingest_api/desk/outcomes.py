@@ -5,7 +5,9 @@ from typing import Any, Literal, get_args
 
 import sqlalchemy as sa
 
+from services.ingest_api import collector
 from services.ingest_api.desk.actions import Action, item
+from services.ingest_api.desk.backlog import UNSENT_SINCE
 from services.ingest_api.desk.letters import IS_OPEN
 from services.ingest_api.desk.search import letter
 from wholecut.db.columns import now
@@ -14,8 +16,11 @@ from wholecut.statuses import FINISHED
 
 Outcome = Literal["waiting", "running", "succeeded", "failed_again", "rolled_back", "sent", "discarded", "skipped"]
 
-WATCH_UNPROVABLE = timedelta(seconds=20)
-"""Nothing confirms a replay that no order waits for. It is `running` for this long, in case it comes back."""
+WATCH_UNPROVABLE = timedelta(seconds=collector.POLL_S + 15)
+"""Nothing confirms a replay that no order waits for. It is `running` for this long, in case it comes back.
+
+If the broker itself turns it away, only the collector's next poll will tell.
+"""
 
 
 def tally(connection: sa.Connection, action: Action) -> dict[Outcome, int]:
@@ -46,10 +51,12 @@ def _outcome(action: Action) -> sa.ColumnElement[str]:
         letter.order_id == item.order_id, IS_OPEN, letter.impact == "stalls_order", letter.collected_at > item.done_at
     )
     finished = sa.exists().where(orders.c.id == item.order_id, orders.c.status.in_(FINISHED))
+    unsent_since = UNSENT_SINCE.scalar_subquery()
+    watched = (item.done_at < now() - WATCH_UNPROVABLE) & (unsent_since.is_(None) | (item.done_at < unsent_since))
     return sa.case(
         untouched,
         (came_back, "failed_again"),
-        (item.proof.is_(None), sa.case((item.done_at < now() - WATCH_UNPROVABLE, "sent"), else_="running")),
+        (item.proof.is_(None), sa.case((watched, "sent"), else_="running")),
         (proven, "succeeded"),
         (stalled_later, "failed_again"),
         (finished, "rolled_back"),

@@ -4,17 +4,31 @@ from datetime import datetime
 from typing import Annotated, Any
 
 import sqlalchemy as sa
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from services.ingest_api.desk.diagnosis import Impact
 from services.ingest_api.desk.letters import IS_OPEN, State
+from services.ingest_api.ids import ID
 from services.ingest_api.instants import Instant
 from wholecut.db.tables.dead_letters import dead_letters
+from wholecut.saga.topology import TOPIC
 
 Word = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 MAX_GROUPS = 200
 
 letter = dead_letters.c
+
+
+def _subscription(name: str) -> str:
+    if name not in (names := [each.name for each in TOPIC.subscriptions]):
+        raise ValueError(f"must be one of {', '.join(names)}")
+    return name
+
+
+def _order_id(text: str) -> str:
+    if not ID.fullmatch(text):
+        raise ValueError("must be an order's whole id, of 32 characters")
+    return text
 
 
 class Period(BaseModel):
@@ -30,10 +44,11 @@ class Period(BaseModel):
 
 class LetterFilter(Period):
     group_id: Word | None = None
-    subscription: Word | None = None
+    # What could never match is refused, since an empty answer would pass for a clear desk.
+    subscription: Annotated[str, AfterValidator(_subscription)] | None = None
     error: Word | None = None
     build: Word | None = None
-    order_id: Word | None = None
+    order_id: Annotated[str, AfterValidator(_order_id)] | None = None
     impact: Impact | None = None
 
     def conditions(self) -> list[sa.ColumnElement[bool]]:

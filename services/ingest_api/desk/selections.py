@@ -63,7 +63,8 @@ def select_letters(connection: sa.Connection, kind: Kind, selection: LetterSelec
     allowed = [row for row in found if kind == "replay" or diagnosis.may_discard(row.subscription, row.status)]
     # A letter that was asked for by name is never left out in silence.
     if missing := sorted(set(selection.ids or ()) - {row.id for row in found}):
-        raise Problem(409, "dead_letter_not_open", f"No open dead letter matches the id {missing[0][:64]!r}.")
+        advice = "It may have been dealt with. To choose by a group's id or an order's, use that filter."
+        raise Problem(409, "dead_letter_not_open", f"No open dead letter has the id {missing[0][:64]!r}. {advice}")
     if barred := sorted(set(selection.ids or ()) - {row.id for row in allowed}):
         raise Problem(409, "replay_only", f"The order of {barred[0]} cannot finish without it. Replay it instead.")
     taken = allowed[: selection.limit]

@@ -1,8 +1,10 @@
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
 import sqlalchemy as sa
 
+from outbox_relay.relay import send_unsent
+from services.ingest_api import collector
 from services.ingest_api.desk import actions, clerk, outcomes
 from wholecut.bus.port import MAX_DELIVERIES_EXCEEDED
 from wholecut.db.columns import now
@@ -50,12 +52,18 @@ def test_a_mistaken_filter_is_refused_and_not_taken_for_everything(desk, selecti
     assert desk.post("dead-letters/discard", **selection)["status"] == 422
 
 
-def test_outcomes_tell_what_really_happened(desk, monkeypatch):
+@pytest.mark.parametrize(("name", "value"), [("subscription", "analyser"), ("order_id", "fd634088")])
+def test_a_filter_that_could_never_match_is_refused_and_not_taken_for_a_clear_desk(desk, name, value):
+    response = desk.operator.get("/v1/ops/dead-letters/groups", query_string={name: value})
+    assert (response.status_code, response.json["detail"].startswith(f"{name}: ")) == (422, True)
+
+
+def test_outcomes_tell_what_really_happened(desk):
     published, bounced, stalled_later, refused, requeued = order_ids = [desk.place() for _ in range(5)]
-    for order_id in [*order_ids, None]:
+    for order_id in order_ids:
         desk.dead_letter(order_id)
     action = desk.post("dead-letters/replay")
-    assert desk.carry_out(action) == {"running": 6}
+    assert desk.carry_out(action) == {"running": 5}
     sent = {message.session_id: message for message in desk.resent()}
 
     desk.publish(published)
@@ -64,13 +72,26 @@ def test_outcomes_tell_what_really_happened(desk, monkeypatch):
     desk.dead_letter(stalled_later, "analyzer", "TranscodingCompleted")
     desk.roll_back(refused)
     desk.bounce(sent[requeued], MAX_DELIVERIES_EXCEEDED)
-    travel(monkeypatch, outcomes, minutes=1)
 
-    assert desk.outcomes(action) == {"succeeded": 1, "failed_again": 2, "rolled_back": 1, "running": 1, "sent": 1}
+    assert desk.outcomes(action) == {"succeeded": 1, "failed_again": 2, "rolled_back": 1, "running": 1}
     failed = desk.get(f"actions/{action['id']}/items", outcome="failed_again")["items"]
     assert [item["order_id"] for item in failed] == [bounced, stalled_later]
     assert desk.get(f"dead-letters/{came_back}")["replay_of"] == failed[0]["target_id"]
     assert desk.order(bounced)["stalled"]["dead_letter_id"] == came_back
+
+
+def test_a_replay_that_no_order_awaits_is_called_sent_only_once_it_was_and_could_have_come_back(desk, monkeypatch):
+    action = desk.post(f"dead-letters/{desk.dead_letter('stranger')}/replay")
+    confirmed_at = datetime.fromisoformat(action["confirmed_at"])
+
+    def outcomes_after(seconds):
+        monkeypatch.setattr(outcomes, "now", lambda: confirmed_at + timedelta(seconds=seconds))
+        return desk.outcomes(action)
+
+    assert outcomes_after(3600) == {"running": 1}
+    send_unsent(desk.parts.database, desk.parts.bus)
+    desk.place()  # later traffic in the outbox is no reason to wait
+    assert (outcomes_after(collector.POLL_S + 5), outcomes_after(3600)) == ({"running": 1}, {"sent": 1})
 
 
 def test_a_rate_holds_after_a_pause_and_a_stop_leaves_the_rest_open(desk, monkeypatch):
