@@ -91,7 +91,6 @@ def look_at_the_reference(system):
         page.goto(f"{system.url}/docs")
         page.get_by_text("Place an order", exact=True).click()
         page.get_by_text("Idempotency-Key").first.wait_for()
-        page.screenshot(path=system.folder / "reference.png", full_page=True)
     assert trouble == []
 
 
@@ -117,7 +116,7 @@ def test_every_example_works_and_the_reference_needs_no_other_site(system, clip)
 def test_every_code_of_a_problem_is_listed():
     api = ROOT / "services/ingest_api"
     sources = [
-        path for path in api.rglob("*.py") if "desk" not in path.parts and "/v1/ops" not in path.read_text()[:20]
+        path for path in api.rglob("*.py") if path.parent != api / "desk" and "/v1/ops" not in path.read_text()[:20]
     ]
     codes = {code for path in sources for code in re.findall(r'Problem\(\d+, "(\w+)"', path.read_text())}
     assert len(codes) > 15

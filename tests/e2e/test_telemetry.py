@@ -63,8 +63,10 @@ def test_metrics_show_orders_steps_lag_and_dead_letters(system):
     system.start("ingest-api")
     system.wait_for(system.submit(), "published")
     system.script("analyzer", "bug")
-    system.wait_for(system.submit(), lambda order: order["stalled"])
+    # The desk may stall the order before order-status has heard of its steps.
+    system.wait_for(system.submit(), lambda order: order["stalled"] and order["steps"]["analyzer"]["attempt"])
     system.processes["outbox-relay"].kill()
+    system.processes["outbox-relay"].wait()
     system.submit()
 
     text = httpx.get(f"http://{system.options['metrics_bind']}/metrics", trust_env=False).text

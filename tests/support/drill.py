@@ -46,12 +46,14 @@ def run_drill(system, orders, rate, timeout_s=120):
     system.start("analyzer", fake=True)
     with timed("replay"):
         command = ["dlq", "replay", "--group", group["id"], "--rate", rate, "--yes", "--wait"]
-        client = system.spawn("replay", [*WHOLECUT, *command])
+        api = system.processes["ingest-api"]
+        # Gunicorn's master first, or it could replace its worker with one that outlives the kill.
+        doomed = [api, *api.children(), system.spawn("replay", [*WHOLECUT, *command])]
         eventually(lambda: letters("replayed") >= orders // 3, timeout_s, every_s=0.1)
-        for process in (*system.processes["ingest-api"].children(), system.processes["ingest-api"], client):
+        for process in doomed:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
-        system.processes["ingest-api"].wait()
+        api.wait()
         assert 0 < letters("open") < orders, "the kill was meant to come halfway"
         system.start("ingest-api")
         [(action_id,)] = rows("SELECT id FROM actions")
