@@ -22,7 +22,7 @@ CLIENT_OPTIONS: dict[str, Any] = {
     "max_single_get_size": BLOCK_BYTES,
     "max_chunk_get_size": BLOCK_BYTES,
     "connection_timeout": 5,
-    "read_timeout": 30,
+    "read_timeout": 10,  # well inside a lease, which is not renewed while a placeholder is being made
     "retry_total": 0,  # its first backoff is 15 s; our callers wait out an outage themselves
 }
 # A new role takes minutes to arrive, so a refusal of our credentials is waited out like an outage.
@@ -31,6 +31,8 @@ CLOCK_SKEW = timedelta(minutes=5)
 
 
 class BlobStorage:
+    folder: Path | None = None
+
     def __init__(
         self, url: str, credential: Callable[[], TokenCredential], *, signs_urls: bool = True, **options: Any
     ) -> None:

@@ -22,6 +22,7 @@ class FolderStorage:
         # An unmounted volume would read as missing files and as a finished undo. So a mark inside the folder says
         # that it is there, and one beside it stops a process that starts meanwhile from making an empty one.
         self._root, self._present, self._made = root, root / ".present", root.with_name(f".{root.name}-made")
+        self.folder: Path | None = root
         if not self._made.exists():
             self.prepare()
 

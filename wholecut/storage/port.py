@@ -32,6 +32,9 @@ class Placeholder:
 
 
 class Storage(Protocol):
+    folder: Path | None
+    """Where the files lie, if on this machine. A job then reads them in place, and may share a disk with them."""
+
     def prepare(self) -> None:
         """Make the store if it is not there."""
 
