@@ -54,7 +54,7 @@ class Rig(ExitStack):
         self.outages["redis"] = partial(_stopped, self.redis)
         (data := self.folder / "data").mkdir()
         if CAN_MOUNT:
-            self.enter_context(_covered(data))
+            self.enter_context(covered(data))
             self.outages["disk"] = partial(_filled, data)
         urls = self._production_parts() if self._production else self._embedded_parts(data)
         settings = urls | {"redis_url": self.redis.url, "allowed_networks": "127.0.0.1/32"} | self._settings
@@ -69,7 +69,7 @@ class Rig(ExitStack):
         self.outages["database"] = partial(_locked, data / "wholecut.db")
         self.outages["bus"] = partial(_locked, data / "bus/bus.db")
         if CAN_MOUNT:
-            self.outages["storage"] = partial(_covered, data / "files")
+            self.outages["storage"] = partial(covered, data / "files")
         return {}
 
     def _production_parts(self):
@@ -102,9 +102,9 @@ def _stopped(server):
 
 
 @contextmanager
-def _covered(folder):
+def covered(folder, size=DISK_BYTES):
     """By a small empty disk. To those who used the folder, that is the same as their own being unmounted."""
-    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={DISK_BYTES}", "tmpfs", folder], check=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", folder], check=True)
     try:
         yield
     finally:

@@ -44,7 +44,7 @@ class SimulatedChild:
         if isinstance(message, Assignment):
             job = Job(message, self._parts.settings, self._parts.storage, _Pipe(self))
             job.patiently = self._parts.lifetime.patiently
-            self._greenlet = greenlet(lambda: outcome_of(self._work, message.event, job))
+            self._greenlet = greenlet(lambda: outcome_of(self._work, message.event, job, self._parts.storage))
         self._answer = message
 
     def receive(self, _timeout_s):

@@ -216,6 +216,7 @@ class World:
                 transaction=partial(connect, real.database.transaction), reading=partial(connect, real.database.reading)
             ),
             storage=SimpleNamespace(
+                folder=real.storage.folder,
                 check=real.storage.check,
                 **{n: partial(store, n) for n in ("reserve", "fill", "withdraw", "fetch", "delete")},
             ),

@@ -45,17 +45,17 @@ def test_no_room_for_a_scratch_folder_is_an_outage(tmp_path):
 
 @pytest.mark.parametrize("error", [OSError("4096 requested and 0 written"), Refused("damaged", "A short file.")])
 def test_work_that_fails_on_a_full_disk_is_nobodys_fault(tmp_path, error):
-    outcome = partial(outcome_of, Mock(side_effect=error), None, Mock(scratch=tmp_path))
+    outcome = partial(outcome_of, Mock(side_effect=error), None, Mock(scratch=tmp_path), Mock(folder=None))
     assert not isinstance(outcome(), Unavailable)
-    with patch.object(shutil, "disk_usage", return_value=SimpleNamespace(free=4096)):
+    with patch.object(shutil, "disk_usage", return_value=SimpleNamespace(used=1 << 30, free=4096)):
         assert isinstance(outcome(), Unavailable)
 
 
 def test_work_that_fails_while_its_files_are_unmounted_is_nobodys_fault(settings, tmp_path):
     storage = open_storage(settings)
     (settings.data_dir / "files").rename(tmp_path / "elsewhere")
-    job = Mock(scratch=tmp_path, check_storage=storage.check)
-    assert isinstance(outcome_of(Mock(side_effect=Refused("not_a_video", "No.")), None, job), Unavailable)
+    work = Mock(side_effect=Refused("not_a_video", "No."))
+    assert isinstance(outcome_of(work, None, Mock(scratch=tmp_path), storage), Unavailable)
 
 
 def test_a_doorbell_polls_until_there_is_room_for_it(tmp_path):

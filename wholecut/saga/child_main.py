@@ -1,26 +1,23 @@
 """The child process: runs one work function on job after job, and dies with its parent."""
 
-import errno
 import os
 import pkgutil
-import shutil
 import signal
 import sys
 import threading
 from collections.abc import Callable
 from multiprocessing.connection import Connection
-from pathlib import Path
 
 import structlog
 
 from wholecut.errors import Refused, Unavailable
 from wholecut.logs import configure_logging
+from wholecut.saga import space
 from wholecut.saga.events import Completed, Event
 from wholecut.saga.failure import Failure
 from wholecut.saga.job import Job
 from wholecut.storage import open_storage
-
-FULL_BELOW_BYTES = 1 << 20
+from wholecut.storage.port import Storage
 
 
 def main(service: str, work_name: str, descriptor: str) -> None:
@@ -35,26 +32,23 @@ def main(service: str, work_name: str, descriptor: str) -> None:
     while True:
         assignment = parent.recv()
         with structlog.contextvars.bound_contextvars(order_id=assignment.event.order_id):
-            parent.send(outcome_of(work, assignment.event, Job(assignment, settings, storage, parent)))
+            parent.send(outcome_of(work, assignment.event, Job(assignment, settings, storage, parent), storage))
 
 
-def outcome_of(work: Callable[[Event, Job], Completed], event: Event, job: Job) -> Completed | Exception:
+def outcome_of(
+    work: Callable[[Event, Job], Completed], event: Event, job: Job, storage: Storage
+) -> Completed | Exception:
     try:
         return work(event, job)
     except Exception as error:
-        if _is_for_want_of_space(error, job.scratch):
-            return Unavailable("scratch: the disk is full")
-        try:
-            job.check_storage()  # a folder's files are read where they lie, so its outage can look like anything
-        except Unavailable as outage:
-            return outage
+        if space.is_lacking(error, job.scratch):
+            return space.verdict(event, job.scratch, storage.folder)
+        if storage.folder:  # its files are read where they lie, so its outage can look like anything
+            try:
+                storage.check()
+            except Unavailable as outage:
+                return outage
         return error if isinstance(error, Refused | Unavailable) else Failure.of(error)
-
-
-def _is_for_want_of_space(error: Exception, scratch: Path) -> bool:
-    """The disk is asked too: some libraries drop the error's number, or leave a short file that reads as damaged."""
-    said_so = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-    return said_so or shutil.disk_usage(scratch).free < FULL_BELOW_BYTES
 
 
 def _die_with_parent() -> None:

@@ -109,9 +109,6 @@ class Job:
         self._ask(Checkpoint(name, result.model_dump_json()))
         return result
 
-    def check_storage(self) -> None:
-        self._storage.check()
-
     def _transfer(self, call: Callable[[], T]) -> T:
         self._tell(Transferring())
         try:

@@ -73,10 +73,18 @@ class Ledger:
 
     # Work
 
-    def claim(self, order_id: str, message_id: str, holder: str, *, take_over: datetime | None) -> Lease | None:
+    def claim(
+        self,
+        order_id: str,
+        message_id: str,
+        holder: str,
+        *,
+        take_over: datetime | None,
+        outage_at: datetime | None = None,
+    ) -> Lease | None:
         """Raise the fence and take the lease, or return None if the step has its outcome already.
 
-        Another's lease is taken, and counted as a failure, only if it still ends at `take_over`.
+        Another's lease is taken only if it still ends at `take_over`. `outage_at` is the last outage known.
         Raises `Leased`, or `Poison` when no attempts are left.
         """
         with self.database.transaction() as transaction:
@@ -87,7 +95,7 @@ class Ledger:
                 return self._lease(transaction, order_id, row.fence, row.failures)
             if row.holder and row.lease_until != take_over:
                 raise Leased(row.lease_until)
-            failures, last = _failures(row, message_id)
+            failures, last = self._failures(row, message_id, holder, outage_at)
             tally = _tally(message_id, failures, last)
             if failures < self.max_attempts:
                 fence = row.fence + 1
@@ -127,7 +135,9 @@ class Ledger:
 
     # Undo and tidying. They need no lease, since doing them twice at once is harmless.
 
-    def begin_cleanup(self, order_id: str, message_id: str, holder: str, *, undo: bool) -> int:
+    def begin_cleanup(
+        self, order_id: str, message_id: str, holder: str, *, undo: bool, outage_at: datetime | None = None
+    ) -> int:
         """Note an attempt, so that a kill is counted. Returns the failures so far, or raises `Poison`.
 
         With `undo`, this fences a running attempt and stops a late one.
@@ -137,9 +147,10 @@ class Ledger:
             if undo:
                 self._update(transaction, order_id, state=State.UNDONE)
                 transaction.execute(_DROP_CHECKPOINTS, self._about(order_id))
-            failures, last = _failures(row, message_id, holder)
+            failures, last = self._failures(row, message_id, holder, outage_at)
             spent = failures >= self.max_attempts
-            self._update(transaction, order_id, holder=None if spent else holder, **_tally(message_id, failures, last))
+            tally = _tally(message_id, failures, last)
+            self._update(transaction, order_id, holder=None if spent else holder, lease_until=self._expiry(), **tally)
         if spent:
             raise Poison.after(last or WORKER_LOST)
         return failures
@@ -187,14 +198,17 @@ class Ledger:
     def _expiry(self) -> datetime:
         return now() + timedelta(seconds=self.lease_s)
 
-
-def _failures(row: sa.Row[Any], message_id: str, holder: str | None = None) -> tuple[int, Failure | None]:
-    """The count belongs to a message, so a replay, which has a new id, starts from zero."""
-    if row.message_id != message_id:
-        return 0, None
-    if row.holder not in (None, holder):
-        return row.failures + 1, WORKER_LOST
-    return row.failures, row.last_failure and Failure(*row.last_failure)
+    def _failures(
+        self, row: sa.Row[Any], message_id: str, holder: str, outage_at: datetime | None
+    ) -> tuple[int, Failure | None]:
+        """The count belongs to a message, so a replay, which has a new id, starts from zero."""
+        if row.message_id != message_id:
+            return 0, None
+        # An outage since the holder's last word may be what kept it from renewing, or from letting go at SIGTERM.
+        excused = outage_at and outage_at > row.lease_until - timedelta(seconds=self.lease_s)
+        if row.holder not in (None, holder) and not excused:
+            return row.failures + 1, WORKER_LOST
+        return row.failures, row.last_failure and Failure(*row.last_failure)
 
 
 def _tally(message_id: str, failures: int, last: Failure | None) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from wholecut.bus import open_bus
 from wholecut.bus.port import Bus
@@ -26,13 +26,18 @@ class Parts:
     bus: Bus
     storage: Storage
     seen: SeenEvents
-    lifetime: Lifetime = field(default_factory=Lifetime)
+    lifetime: Lifetime
 
 
 def open_parts(settings: Settings) -> Parts:
     """Connects to nothing remote yet, so a service can start during an outage."""
     return Parts(
-        settings, open_database(settings), open_bus(settings, TOPIC), open_storage(settings), SeenEvents(settings)
+        settings,
+        open_database(settings),
+        open_bus(settings, TOPIC),
+        open_storage(settings),
+        SeenEvents(settings),
+        Lifetime(settings.data_dir / "last-outage"),
     )
 
 

@@ -5,7 +5,6 @@
 
 import math
 import uuid
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from time import monotonic
@@ -50,8 +49,7 @@ class StepRunner:
             except Fenced:
                 log.info("step_fenced", attempt=lease.fence)
             except Stopping:
-                with suppress(Unavailable):
-                    self.ledger.release(lease)
+                lifetime.patiently(partial(self.ledger.release, lease))  # one try, since we are stopping
                 raise
             except Unavailable as outage:
                 log.warning("step_paused", cause=str(outage))
@@ -72,13 +70,14 @@ class StepRunner:
         So neither an outage nor a clock that differs is mistaken for a crash. The clock only shortens the watch.
         """
         holder, lifetime, lease_s = uuid.uuid4().hex, self.parts.lifetime, self.ledger.lease_s
+        claim = partial(self.ledger.claim, order_id, message_id, holder)
 
         def watch() -> Lease | None:
             until, silent_s, patience_s = None, 0.0, lease_s
             while True:
                 try:
                     take_over = until if silent_s > patience_s else None
-                    return self.ledger.claim(order_id, message_id, holder, take_over=take_over)
+                    return claim(take_over=take_over, outage_at=lifetime.last_outage())
                 except Leased as lease:
                     silent_s = TICK_S + (silent_s if lease.until == until else 0)
                     until, patience_s = lease.until, lease_s / 3 if lease.looks_lapsed else lease_s
@@ -166,11 +165,13 @@ class Attempt:
         """Stop if told to or fenced; else keep the lease. With the database down, the work goes on."""
         self._parts.lifetime.check()
         advanced = self._progress - self._announced >= PROGRESS_STEP
-        with suppress(Unavailable):
+        try:
             if advanced or monotonic() - self._renewed_at >= self._ledger.lease_s / 4:
                 self._ledger.renew(self._lease, round(self._progress, 3) if advanced else None)
                 self._renewed_at = monotonic()
                 self._announced = self._progress if advanced else self._announced
             else:
                 self._ledger.check(self._lease)
+        except Unavailable:
+            self._parts.lifetime.note_outage()
         self._ticked_at = monotonic()

@@ -2,13 +2,11 @@
 
 import posixpath
 import uuid
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 import structlog
 
-from wholecut.errors import Unavailable
 from wholecut.lifetime import Stopping
 from wholecut.saga.events import Event, OrderPublished
 from wholecut.saga.failure import Failure, backoff_s
@@ -29,14 +27,18 @@ class Undo:
         outputs = event.outputs.values() if isinstance(event, OrderPublished) else ()
         keep = [posixpath.dirname(key) + "/" for key in outputs]
         undo = not isinstance(event, OrderPublished)
+
+        def begin(holder: str) -> int:
+            outage_at = self.parts.lifetime.last_outage()
+            return self.ledger.begin_cleanup(order_id, message_id, holder, undo=undo, outage_at=outage_at)
+
         while True:
-            failures = patiently(partial(self.ledger.begin_cleanup, order_id, message_id, uuid.uuid4().hex, undo=undo))
+            failures = patiently(partial(begin, uuid.uuid4().hex))
             try:
                 patiently(partial(self.parts.storage.delete, self.ledger.step.prefix(order_id), keep))
                 patiently(partial(self.ledger.finish_undo if undo else self.ledger.release_cleanup, order_id))
             except Stopping:
-                with suppress(Unavailable):
-                    self.ledger.release_cleanup(order_id)
+                patiently(partial(self.ledger.release_cleanup, order_id))  # one try, since we are stopping
                 raise
             except Exception as error:
                 log.warning("cleanup_failed", exc_info=True)

@@ -5,6 +5,7 @@ import uuid
 import pytest
 import sqlalchemy as sa
 
+from wholecut.db.columns import now
 from wholecut.db.tables.outbox import outbox
 from wholecut.saga.envelope import decode
 from wholecut.saga.events import TranscodingFailed
@@ -21,16 +22,16 @@ def ledger(parts):
     return Ledger(parts.database, TRANSCODER, lease_s=30, max_attempts=2)
 
 
-def claim(ledger, message_id="m", take_over=None):
+def claim(ledger, message_id="m", take_over=None, outage_at=None):
     """As a new worker, which takes over from any other."""
     try:
-        return ledger.claim("o", message_id, uuid.uuid4().hex, take_over=take_over)
+        return ledger.claim("o", message_id, uuid.uuid4().hex, take_over=take_over, outage_at=outage_at)
     except Leased as lease:
-        return claim(ledger, message_id, lease.until)
+        return claim(ledger, message_id, lease.until, outage_at)
 
 
-def undo(ledger):
-    return ledger.begin_cleanup("o", "undo", uuid.uuid4().hex, undo=True)
+def undo(ledger, outage_at=None):
+    return ledger.begin_cleanup("o", "undo", uuid.uuid4().hex, undo=True, outage_at=outage_at)
 
 
 def emitted(ledger):
@@ -108,6 +109,14 @@ def test_failures_and_lost_workers_use_up_the_attempts_until_a_replay(ledger):
         assert poison.value.args == BUG.args
     replayed = claim(ledger, "a replay")
     assert (replayed.fence, replayed.failures) == (3, 0)
+
+
+@pytest.mark.parametrize("attempt", [lambda *a, **k: claim(*a, **k).failures, undo], ids=["work", "undo"])
+def test_a_worker_that_fell_silent_in_an_outage_is_not_counted(ledger, attempt):
+    attempt(ledger)
+    outage_at = now()
+    assert attempt(ledger, outage_at=outage_at) == 0
+    assert attempt(ledger, outage_at=outage_at) == 1  # this one's predecessor began after the outage
 
 
 def test_a_failure_is_counted_once_however_often_it_is_reported(ledger):
