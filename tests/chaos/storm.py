@@ -29,9 +29,15 @@ def storm(folder, *, production, orders, faults, seed):
         customers = Customers(rig.system)
         with customers.site:
             weather = Weather(rig, random.Random(seed))
-            waiting = Crowd(customers, catalogue(folder), orders, seed)
+            waiting = Crowd(
+                customers,
+                catalogue(folder),
+                orders,
+                seed,
+                lambda turn: weather.thrown.total() >= faults * turn // orders,
+            )
             operator, headway = rig.system.client("operator", ["orders", "ops"]), (0, time.monotonic())
-            # Faults keep step with the orders, so a slow machine gets the same mix as a fast one.
+            # Faults and orders wait for each other, so a slow machine gets the same mix as a fast one.
             while waiting.finished < orders and time.monotonic() - headway[1] < STUCK_AFTER_S:
                 waiting.raise_any_error()
                 headway = headway if headway[0] == waiting.finished else (waiting.finished, time.monotonic())
@@ -55,7 +61,8 @@ def storm(folder, *, production, orders, faults, seed):
 class Crowd:
     """Each customer places an order, perhaps thinks better of it, waits for its end, and places the next."""
 
-    def __init__(self, customers, kinds, orders, seed):
+    def __init__(self, customers, kinds, orders, seed, may_place):
+        self._may_place = may_place
         self._customers, self._kinds, self._errors, self._done = customers, kinds, [], []
         turns = iter(range(orders))
         for _ in range(CUSTOMERS):
@@ -72,6 +79,8 @@ class Crowd:
     def _shop(self, turns, seed):
         try:
             for turn in turns:
+                while not self._may_place(turn):
+                    time.sleep(0.25)
                 dice, customers = random.Random(f"{seed} {turn}"), self._customers
                 order = customers.place(dice.choice(self._kinds))
                 if regret := dice.choices([None, customers.cancel, customers.delete], [8, 1, 1])[0]:

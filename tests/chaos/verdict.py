@@ -50,13 +50,16 @@ def _let_it_settle(system, customers):
 
 
 def _faults_of(order, system, customers):
-    shown = system.order(order.id)
+    def get(path):
+        return customers.call("GET", path).raise_for_status()  # the API may be restarting after the last fault
+
+    shown = get(f"/v1/orders/{order.id}").json()
     if shown["status"] != order.ending:
         yield f"is {shown['status']} and not {order.ending}: {shown['error']}"
         return
     if f"order.{order.ending}" not in customers.webhooks[order.id]:
         yield "had no webhook"
-    timeline = system.timeline(order.id)
+    timeline = get(f"/v1/orders/{order.id}/events").json()["events"]
     # An abort takes the files from under a step. That counts if the step's own undo is held up for a whole lease.
     excused = {None, *KILLS} | ({"Missing"} if any(event["type"] == "OrderAborted" for event in timeline) else set())
     if counted := {event["detail"].get("after") for event in timeline} - excused:
@@ -65,7 +68,7 @@ def _faults_of(order, system, customers):
     if events["OrderPublished"] + events["OrderRolledBack"] > 1:
         yield f"ended twice: {events}"
     if order.ending == "published":
-        with av.open(io.BytesIO(system.http.get(shown["outputs"]["mp4"]).raise_for_status().content)) as video:
+        with av.open(io.BytesIO(get(shown["outputs"]["mp4"]).content)) as video:
             if (frames := sum(1 for _ in video.decode(video=0))) != order.kind.frames:
                 yield f"has {frames} frames of {order.kind.frames}"
         return

@@ -44,7 +44,10 @@ def held_in_the_analyzer(system):
 
 
 def is_gone(process):
-    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE or not process.is_running()
+    except psutil.NoSuchProcess:
+        return True
 
 
 @pytest.mark.parametrize(("stop", "blame"), [(signal.SIGKILL, {"after": "WorkerLost"}), (signal.SIGTERM, {})])
@@ -79,13 +82,14 @@ def test_a_frozen_worker_that_wakes_after_a_rollback_writes_nothing(system):
     frozen = system.processes["analyzer"]
     [child] = frozen.children()
     freeze_outside_a_transaction(system, frozen)
+    system.script("analyzer", None)  # its child goes on, and asks to write, before unread reports fill their pipe
+    eventually(lambda: "second" in chunks_made(system, "analyzer"))
+    system.script("analyzer", "wait")
     system.start("analyzer", fake=True)
     system.wait_for(order_id, lambda order: order["steps"]["analyzer"]["attempt"] == 2)
     system.http.post(f"/v1/orders/{order_id}/cancel")
     system.wait_for(order_id, "rolled_back")
 
-    system.script("analyzer", None)
-    eventually(lambda: "second" in chunks_made(system, "analyzer"))
     frozen.resume()
 
     eventually(lambda: sum(line["event"] == "step_fenced" for line in system.log_lines()) == 2)
@@ -143,20 +147,34 @@ def test_orders_publish_with_redis_down(system, redis):
 
 
 def test_each_kind_of_bug_is_retried_and_then_dead_lettered(system):
-    system.options |= {"hang_s": 4, "memory_limit_mb": 200}
+    system.options["memory_limit_mb"] = 200
     system.start_with_fake_steps()
-    system.wait_for(system.submit(), "published")  # the child has finished its imports
-    for trouble, reason in {"bug": "RuntimeError", "crash": "Crash", "leak": "OutOfMemory", "hang": "Hang"}.items():
-        system.script("analyzer", trouble)
-        order = system.wait_for(system.submit(), lambda order: order["stalled"])
-        [letter] = rows(system, dead_letters, order_id=order["id"])
-        assert (order["status"], order["stalled"]["step"], letter.error) == ("processing", "analyzer", reason)
-        eventually(lambda id_=order["id"]: len(attempts(system, id_)) == 2)
+    for trouble, reason in {"bug": "RuntimeError", "crash": "Crash", "leak": "OutOfMemory"}.items():
+        order_id = stalled_by(system, trouble, reason)
     system.script("analyzer", None)
     system.wait_for(system.submit(), "published")
 
-    system.http.post(f"/v1/orders/{order['id']}/cancel")
-    assert system.wait_for(order["id"], "rolled_back")["stalled"] is None
+    system.http.post(f"/v1/orders/{order_id}/cancel")
+    assert system.wait_for(order_id, "rolled_back")["stalled"] is None
+
+
+def test_a_hang_is_retried_and_then_dead_lettered(system):
+    """Apart from the other bugs: on a busy machine, a new child's imports outlast so short a limit."""
+    system.start("ingest-api", "outbox-relay", "transcoder", fake=True)
+    system.options["hang_s"] = 2
+    system.start("analyzer", fake=True)
+    stalled_by(system, "hang", "Hang")
+    worker = system.processes["analyzer"]
+    assert (worker.poll(), worker.children()) == (None, [])
+
+
+def stalled_by(system, trouble, reason):
+    system.script("analyzer", trouble)
+    order = system.wait_for(system.submit(), lambda order: order["stalled"])
+    [letter] = rows(system, dead_letters, order_id=order["id"])
+    assert (order["status"], order["stalled"]["step"], letter.error) == ("processing", "analyzer", reason)
+    eventually(lambda: len(attempts(system, order["id"])) == 2)
+    return order["id"]
 
 
 def test_a_full_disk_delays_an_order_and_counts_no_failure(system):
@@ -180,7 +198,8 @@ def test_a_message_that_cannot_be_parsed_is_dead_lettered_and_blocks_nothing(sys
 
 def test_up_replaces_a_killed_service_and_survives_its_own_kill(system, clip):
     system.up()
-    [analyzer] = [child for child in system.processes["up"].children() if "analyzer" in " ".join(child.cmdline())]
+    services = system.processes["up"].children
+    [analyzer] = eventually(lambda: [child for child in services() if "analyzer" in " ".join(child.cmdline())])
     analyzer.kill()
     system.wait_for(system.submit(clip), "published")
 
@@ -199,5 +218,6 @@ def test_until_idle_finishes_what_is_waiting_and_exits(system, clip):
     eventually(lambda: all(row.sent_at for row in rows(system, outbox)))
     assert system.cli("run", "transcoder", "--until-idle", timeout=120).returncode == 0
     system.wait_for(good, lambda order: order["steps"]["transcoder"]["state"] == "completed")
+    eventually(lambda: "TranscodingFailed" in system.event_types(bad))  # so the bus has it for the undo, too
     assert system.cli("run", "transcoder", "--until-idle", "--undo-only", timeout=120).returncode == 0
     system.wait_for(bad, "rolled_back")
