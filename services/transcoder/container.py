@@ -49,6 +49,11 @@ def open_source(path: Path, **options: str) -> InputContainer:
     raise Refused(*next(known, ("not_a_video", "The file is not a video in a format that Wholecut reads.")))
 
 
+def open_unprobed(path: Path) -> InputContainer:
+    """Without FFmpeg's trial decode of each track. One frame of 4K costs more than a short clip's sound."""
+    return open_source(path, codec_whitelist="none")
+
+
 def read_packets(container: InputContainer, index: int | None = None) -> Iterator["av.Packet[Any]"]:
     """The packets of one stream or of all, as far as the file can be read. Every pass sees the same ones."""
     streams = [stream for stream in container.streams if index in (None, stream.index)]
@@ -72,7 +77,7 @@ def refuse_if_oversized(width: int, height: int) -> None:
 
 def declared_sizes(path: Path) -> list[tuple[int, int]]:
     """What the headers say. A decoder that turns a size down forgets it, so none is let near."""
-    with open_source(path, codec_whitelist="none") as container:
+    with open_unprobed(path) as container:
         return [(stream.width, stream.height) for stream in container.streams.video if stream.codec_context]
 
 

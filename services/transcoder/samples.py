@@ -9,7 +9,7 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from services.transcoder.container import open_source, read_packets
+from services.transcoder.container import open_unprobed, read_packets
 from services.transcoder.timeline import CLOCKED, SECOND, Clock
 from wholecut.media.decoding import Damage
 
@@ -45,7 +45,7 @@ def _decoded(
     path: Path, index: int, clock: Clock, damage: Damage, progress: Callable[[float], None]
 ) -> Iterator[tuple[av.AudioFrame, float | None]]:
     """Each frame, with its time in seconds if the file gives one."""
-    with open_source(path) as container:
+    with open_unprobed(path) as container:
         stream: Any = container.streams[index]
         for number, packet in enumerate(read_packets(container, index)):
             progress(number / len(clock.times))

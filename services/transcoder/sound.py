@@ -13,7 +13,7 @@ import av
 import numpy as np
 from pydantic import BaseModel
 
-from services.transcoder.container import open_source, read_packets
+from services.transcoder.container import open_unprobed, read_packets
 from services.transcoder.samples import BLOCK, Blocks, sample_blocks
 from services.transcoder.scan import Sound
 from services.transcoder.timeline import SECOND, Clock
@@ -85,7 +85,7 @@ def _copied(
         *_, silence = _encoded(iter([np.zeros((sound.channels, BLOCK), np.float32)] * 4), sound.rate, layout, 0)
         yield from (silence for _ in range(shift - first))
     stop = int(np.flatnonzero(clock.wanted)[-1]) + 1
-    with open_source(path) as container:
+    with open_unprobed(path) as container:
         decoder: Any = container.streams[sound.index].codec_context
         for number, packet in enumerate(islice(read_packets(container, sound.index), stop)):
             progress(number / stop)
