@@ -33,7 +33,8 @@ PROTECTED_TAGS = ("encv", "enca", "drmi", "drms")
 NO_ASPECT = ("mpegts", "mpeg", *RAW_STREAMS.split(","))
 PROBE_PACKETS = 1000
 ORDER_PROBE_FRAMES = 24
-MAX_PACKETS = 12 * 3600 * 240  # bounds memory, whatever the timestamps claim
+MAX_PACKETS = 20_000_000
+"""Of one track. It bounds memory, whatever the timestamps claim. TrueHD sound has 1,200 a second."""
 
 
 @dataclass
@@ -95,14 +96,14 @@ def scan(path: Path, max_duration_s: float, progress: Callable[[float], None]) -
         tracks = {track.index: track for track in [*movies, *sounds]}
         bases = [float(stream.time_base or 0) for stream in container.streams]
         read_to, last_s, broken_off = 0, 0.0, False
-        for packet in read_packets(container):
+        for place, packet in enumerate(read_packets(container)):
             read_to = max(read_to, (packet.pos or 0) + packet.size)
             last_s = max(
                 last_s, ((packet.pts or packet.dts or 0) + (packet.duration or 0)) * bases[packet.stream_index]
             )
             broken_off = packet.is_corrupt
             if track := tracks.get(packet.stream_index):
-                _record(track, packet, max_duration_s)
+                _record(track, packet, place, max_duration_s)
             progress(read_to / size)
         for movie in movies:
             if movie.form is None:
@@ -129,7 +130,7 @@ def _basics(stream: av.stream.Stream, edits: dict[int, Edits]) -> dict[str, Any]
         "codec": decoder.codec.canonical_name if decoder else "unknown",
         "default": bool(stream.disposition & Disposition.default),
         "aside": bool(stream.disposition & ASIDE),
-        "packets": Packets(stream.time_base or Fraction(1, 90_000), rate, array("q"), array("q"), array("B")),
+        "packets": Packets(stream.time_base or Fraction(1, 90_000), rate, *map(array, "qqBI")),
         "protected": tag in PROTECTED_TAGS or "enc_key_id" in stream.metadata,
         "edits": edits.get(stream.id, Edits()),
     }
@@ -145,7 +146,7 @@ def _movie(stream: av.VideoStream, edits: dict[int, Edits]) -> Movie:
     return movie
 
 
-def _record(track: Track, packet: "av.Packet[Any]", max_duration_s: float) -> None:
+def _record(track: Track, packet: "av.Packet[Any]", place: int, max_duration_s: float) -> None:
     packets = track.packets
     _undo_delay(track, packet)
     flags = KEY * packet.is_keyframe | TRIMMED * packet.is_discard
@@ -155,6 +156,7 @@ def _record(track: Track, packet: "av.Packet[Any]", max_duration_s: float) -> No
     packets.pts.append(MISSING if packet.pts is None else packet.pts)
     packets.dts.append(MISSING if packet.dts is None else packet.dts)
     packets.flags.append(flags)
+    packets.places.append(place)
     if not packet.is_discard:
         packets.total_duration += packet.duration or 0
         if packet.pts is None or packet.pts >= packets.latest_pts:
@@ -163,8 +165,10 @@ def _record(track: Track, packet: "av.Packet[Any]", max_duration_s: float) -> No
     track.protected |= packet.has_sidedata("encryption_info")
     count = len(packets.flags)
     # Durations are a rough guide, so this only spares reading the rest of a file that is well over.
-    if count % 256 == 0 and (count > MAX_PACKETS or packets.total_duration * packets.time_base > 1.1 * max_duration_s):
+    if count % 256 == 0 and packets.total_duration * packets.time_base > 1.1 * max_duration_s:
         raise too_long(max_duration_s)
+    if count > MAX_PACKETS:
+        raise Refused("too_long", f"A track has more than the limit of {MAX_PACKETS:,} packets. Send it in parts.")
     if isinstance(track, Movie) and packet.has_sidedata("matroska_block_additional"):
         # The tag alone says little: Chrome puts it on recordings that have no alpha.
         track.side_alpha = track.codec in ("vp8", "vp9") and "alpha_mode" in map(str.lower, packet.stream.metadata)

@@ -1,9 +1,11 @@
 """Turns a source's timestamps, whatever state they are in, into the published video's timeline."""
 
 from array import array
+from bisect import bisect
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,13 +29,15 @@ CLOCKED = ("mpegts", "mpeg", "ogg", "dhav", "wtv")
 
 @dataclass
 class Packets:
-    """A track's packets in file order, at 17 bytes each. Times are in `time_base`."""
+    """A track's packets in file order, at 21 bytes each. Times are in `time_base`."""
 
     time_base: Fraction
     nominal_rate: Fraction | None
     pts: "array[int]"
     dts: "array[int]"
     flags: "array[int]"
+    places: "array[int]"
+    """Among the packets of all tracks."""
     latest_pts: int = MISSING
     last_duration: int = 0
     total_duration: int = 0
@@ -54,6 +58,7 @@ class Clock:
     times: Ticks
     wanted: Mask
     keys: Mask
+    places: NDArray[np.uint32]
     tail: int
     """How long the last one lasts."""
 
@@ -75,6 +80,11 @@ class Clock:
     def leap(self) -> int:
         """A step longer than this is neither a few lost frames nor their reordering."""
         return max(10 * SECOND, 2 * MAX_REORDER * self.step)
+
+    def split(self, at: NDArray[np.intp]) -> list["Clock"]:
+        """The parts are views: to move one's times moves these."""
+        parts = (slice(*ends) for ends in pairwise([0, *at, None]))
+        return [Clock(self.times[p], self.wanted[p], self.keys[p], self.places[p], self.step) for p in parts]
 
 
 @dataclass(frozen=True)
@@ -146,7 +156,7 @@ def _clock(packets: Packets, by_position: bool) -> Clock:
         times = times[nearest] + (count - nearest) * step
     wanted = ~packets.flagged(TRIMMED)
     ticks = np.rint(np.clip(times, -(2.0**60), 2.0**60)).astype(np.int64)
-    clock = Clock(ticks, wanted if wanted.any() else ~wanted, packets.flagged(KEY), 0)
+    clock = Clock(ticks, wanted if wanted.any() else ~wanted, packets.flagged(KEY), np.asarray(packets.places), 0)
     # A duration of a millisecond is a container's way of not knowing.
     stated = round(float(packets.ticks(packets.last_duration)))
     clock.tail = stated if stated > SECOND // 1000 else clock.step
@@ -160,18 +170,28 @@ def _rejoin(clocks: list[Clock], leaps_forwards: bool) -> bool:
     breaks = [_breaks(clock, leaps_forwards) for clock in clocks]
     if len({len(each) for each in breaks}) > 1:  # a gap in one track alone is a real one
         breaks = [_breaks(clock, False) for clock in clocks]
-    together = len({len(each) for each in breaks}) == 1
-    tracks = list(zip(clocks, breaks, strict=True))
-    for group in [tracks] if together else [[track] for track in tracks]:
-        runs = [zip(np.split(clock.times, at), np.split(clock.wanted, at), strict=True) for clock, at in group]
-        resume = None
-        for parts in zip(*runs, strict=True):
-            shift = 0 if resume is None else resume - min(times[wanted].min() for times, wanted in parts)
-            for times, _ in parts:
-                times += shift
-            ends = zip(parts, group, strict=True)
-            resume = max(times[wanted].max() + clock.step for (times, wanted), (clock, _) in ends)
+    tracks = [clock.split(at) for clock, at in zip(clocks, breaks, strict=True)]
+    together = _recordings(*tracks) if len(tracks) == 2 else None
+    for recordings in [together] if together else [[[part] for part in track] for track in tracks]:
+        for before, parts in pairwise(recordings):
+            shift = max(part.end for part in before) - min(part.start for part in parts)
+            for part in parts:
+                part.times += shift
     return any(len(each) for each in breaks)
+
+
+def _recordings(pictures: list[Clock], sounds: list[Clock]) -> list[list[Clock]] | None:
+    """Each part of the picture, with its sound if it has any. None if the tracks do not jump together."""
+    if len(pictures) == len(sounds):
+        return [list(pair) for pair in zip(pictures, sounds, strict=True)]
+    recordings = [[picture] for picture in pictures]
+    starts = [picture.places[0] for picture in pictures[1:]]
+    for sound in sounds:
+        picture, *others = recording = recordings[bisect(starts, sound.places[len(sound.places) // 2])]
+        if others or sound.end - sound.start > picture.end - picture.start + SECOND:
+            return None
+        recording.append(sound)
+    return recordings
 
 
 def _breaks(clock: Clock, forwards: bool) -> NDArray[np.intp]:

@@ -155,6 +155,11 @@ def test_the_length_limit_applies_to_the_measured_length(make, run, refusal):
     assert (result.duration, result.notes) == (pytest.approx(2, abs=0.01), [])
 
 
+def test_a_track_with_too_many_packets_is_refused_with_that_limit(make, refusal, monkeypatch):
+    monkeypatch.setattr("services.transcoder.scan.MAX_PACKETS", 1000)
+    assert "1,000 packets" in refusal(make("a.mkv", "{h264} -c:a truehd -strict -2")).message
+
+
 @pytest.mark.parametrize("name", ["a.mp4", "a.ts"])
 def test_frames_beyond_8k_are_refused_by_name(make, refusal, name):
     huge = "-f lavfi -i color=s=8320x4400:d=0.04 -map 1 -c:v libx264 -preset ultrafast -threads 1"

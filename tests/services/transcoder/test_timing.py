@@ -126,6 +126,15 @@ def test_recordings_that_were_joined_play_end_to_end(make, run, tmp_path, name, 
     assert result.sync_error < 0.015
 
 
+def test_a_silent_recording_among_joined_ones_leaves_the_others_in_sync(make, run, tmp_path):
+    silent, spoken = make("silent.ts", "{h264} -an").read_bytes(), make("spoken.ts", "{h264} -c:a aac").read_bytes()
+    (joined := tmp_path / "joined").write_bytes(silent + spoken + silent + spoken)
+    result = run(joined)
+    flashes = measure.flashes(result.pictures)
+    assert result.numbers == ALL * 4
+    assert measure.beeps(result.audio) == pytest.approx(flashes[2:4] + flashes[6:], abs=0.015)
+
+
 def test_a_recording_that_starts_between_key_frames_begins_at_the_first_whole_one(make, run):
     clip = make("a.ts", "{h264} -x264-params open-gop=1:keyint=12:b-adapt=0:scenecut=0 -an")
     with av.open(clip) as container:
