@@ -130,7 +130,9 @@ def _basics(stream: av.stream.Stream, edits: dict[int, Edits]) -> dict[str, Any]
         "codec": decoder.codec.canonical_name if decoder else "unknown",
         "default": bool(stream.disposition & Disposition.default),
         "aside": bool(stream.disposition & ASIDE),
-        "packets": Packets(stream.time_base or Fraction(1, 90_000), rate, *map(array, "qqBI")),
+        "packets": Packets(
+            stream.time_base or Fraction(1, 90_000), rate, array("q"), array("q"), array("B"), array("I")
+        ),
         "protected": tag in PROTECTED_TAGS or "enc_key_id" in stream.metadata,
         "edits": edits.get(stream.id, Edits()),
     }
