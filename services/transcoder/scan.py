@@ -24,13 +24,14 @@ from services.transcoder.edits import Edits, read_edits
 from services.transcoder.timeline import KEY, MISSING, NEW_PARAMETERS, TRIMMED, Packets
 from wholecut.errors import Refused
 from wholecut.media.decoding import MAX_PIXELS
-from wholecut.media.picture import FULL, Form, Look, form_of, orientation_of
+from wholecut.media.picture import FULL, UNSPECIFIED, Form, Look, form_of, orientation_of
 
 NOT_A_MOVIE = Disposition.attached_pic | Disposition.timed_thumbnails | Disposition.still_image
 ASIDE = Disposition.comment | Disposition.visual_impaired | Disposition.descriptions
 IMAGE_BRANDS = ("heic", "heix", "mif1", "avif")
 PROTECTED_TAGS = ("encv", "enca", "drmi", "drms")
-NO_ASPECT = ("mpegts", "mpeg", *RAW_STREAMS.split(","))
+UNTAGGED = ("mpegts", "mpeg", *RAW_STREAMS.split(","))
+"""Containers that have no say in a picture's aspect or colours."""
 PROBE_PACKETS = 1000
 ORDER_PROBE_FRAMES = 24
 MAX_PACKETS = 20_000_000
@@ -143,6 +144,11 @@ def _movie(stream: av.VideoStream, edits: dict[int, Edits]) -> Movie:
     if stream.codec_context:
         refuse_if_oversized(stream.width, stream.height)
         stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
+        if stream.container.format.name not in UNTAGGED:  # now, since some decoders wipe these
+            tags = stream.codec_context
+            movie.look = Look(
+                size=(0, 0), matrix=tags.colorspace, primaries=tags.color_primaries, transfer=tags.color_trc
+            )
     if stream.frames and stream.container.format.name.startswith("mov"):
         movie.indexed = len(stream.index_entries)
     return movie
@@ -206,14 +212,15 @@ def _probe_movie(movie: Movie, stream: Any, packet: "av.Packet[Any] | None") -> 
                 refuse_if_oversized(frame.width, frame.height)
                 coded = decoder.sample_aspect_ratio
                 # Where the container has no say, FFmpeg reports that of whichever frame it probed last.
-                declared = coded if stream.container.format.name in NO_ASPECT else stream.sample_aspect_ratio
+                declared = coded if stream.container.format.name in UNTAGGED else stream.sample_aspect_ratio
                 movie.look = Look(
                     size=(0, 0),
                     orientation=orientation_of(frame),
                     pixel_aspect=declared if declared != coded or movie.side_alpha else None,
-                    matrix=frame.colorspace,
+                    matrix=movie.look.matrix if frame.colorspace == UNSPECIFIED else frame.colorspace,
                     full_range=frame.color_range == FULL,
-                    primaries=frame.color_primaries,
+                    primaries=movie.look.primaries if frame.color_primaries == UNSPECIFIED else frame.color_primaries,
+                    transfer=movie.look.transfer if frame.color_trc == UNSPECIFIED else UNSPECIFIED,
                 )
                 movie.form = form_of(frame, coded, movie.look)
                 # Profile 5 has no ordinary picture under its Dolby Vision layer.

@@ -44,6 +44,7 @@ class Look(BaseModel, frozen=True):
     matrix: int = UNSPECIFIED
     full_range: bool = False
     primaries: int = UNSPECIFIED
+    transfer: int = UNSPECIFIED
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,8 @@ def form_of(frame: av.VideoFrame, pixel_aspect: Fraction | None, look: Look, bef
         orientation = _turned(frame, orientation) if frame.rotation else look.orientation
     # Players take an untagged picture for BT.601 at standard definition and for BT.709 above it.
     usual = BT709 if max(size) >= 1280 or min(size) > 576 else BT601
-    usual = BT2020 if frame.color_trc in (tonemap.PQ, tonemap.HLG) else usual
+    transfer = look.transfer if frame.color_trc == UNSPECIFIED else frame.color_trc
+    usual = BT2020 if transfer in (tonemap.PQ, tonemap.HLG) else usual
     full = frame.color_range == FULL or (look.full_range and not frame.color_range)
     return Form(
         size=size,
@@ -98,7 +100,7 @@ def form_of(frame: av.VideoFrame, pixel_aspect: Fraction | None, look: Look, bef
         orientation=orientation,
         matrix=MATRICES.get(frame.colorspace) or MATRICES.get(look.matrix, usual),
         range=FULL if full or frame.format.is_rgb or frame.format.has_palette else LIMITED,
-        transfer=frame.color_trc,
+        transfer=transfer,
         display_p3=(look.primaries if frame.color_primaries == UNSPECIFIED else frame.color_primaries) == DISPLAY_P3,
         interlaced=frame.interlaced_frame or bool(before and before.interlaced and before.size == size),
     )

@@ -7,6 +7,7 @@ import pytest
 from tests.support import measure
 from tests.support.measure import CHART, colour_error, orientation
 
+HEVC = "-c:v libx265 -preset ultrafast -crf 5 -x265-params log-level=none"
 SHORT = "-frames:v 4 -an"
 
 
@@ -64,13 +65,26 @@ def test_colours_are_those_of_the_source(make, run, name, options):
     assert "hdr_to_sdr" not in result.notes
 
 
+def test_a_matrix_that_only_the_container_names_is_used(make, run):
+    untagged = make("a.ts", f"-vf scale=out_color_matrix=bt709,format=yuv420p,setparams=colorspace=2 {HEVC} {SHORT}")
+    assert colour_error(run(make("a.mp4", "-c copy -colorspace bt709 -movflags write_colr", untagged)).image) <= 5
+
+
 @pytest.mark.parametrize("transfer", ["arib-std-b67", "smpte2084"])
-@pytest.mark.parametrize("container_says", ["", "-color_trc bt709 -color_primaries bt709"])
-def test_hdr_is_tone_mapped(make, run, transfer, container_says):
+@pytest.mark.parametrize(
+    "remux",
+    [
+        "",
+        "-color_trc bt709 -color_primaries bt709",
+        "-bsf:v hevc_metadata=colour_primaries=2:transfer_characteristics=2:matrix_coefficients=2",
+    ],
+    ids=["both say so", "the container says SDR", "only the container says so"],
+)
+def test_hdr_is_tone_mapped(make, run, transfer, remux):
     """zimg places the chart in an HDR signal with its white at paper white, as BT.2408 has it."""
     to_hdr = f"zscale=tin=bt709:pin=bt709:t={transfer}:p=bt2020:m=bt2020nc:r=tv:npl=203:agamma=0,format=yuv420p10le"
-    hdr = make("hdr.ts", f"-vf format=gbrp,{to_hdr} -c:v libx264 -crf 5 {SHORT}")
-    result = run(make("hdr.mp4", f"-c copy {container_says}", hdr))
+    hdr = make("hdr.ts", f"-vf format=gbrp,{to_hdr} {HEVC} {SHORT}")
+    result = run(make("hdr.mp4", f"-c copy {remux}", hdr))
     assert result.notes == ["hdr_to_sdr"]
     error = np.abs(measure.chart(result.image) - CHART)
     assert error[2, :3].max() <= 6  # greys
