@@ -33,7 +33,8 @@ def invalid(code: str, error: ValidationError) -> Problem:
     faults = []
     for fault in error.errors()[:5]:
         field = ".".join(map(str, fault["loc"]))[:100]
-        reason = "there is no such option" if fault["type"] == "extra_forbidden" else fault["msg"]
+        words = fault["msg"].removeprefix("Value error, ")
+        reason = "there is no such option" if fault["type"] == "extra_forbidden" else words
         faults.append(f"{field}: {reason}" if field else reason)
     return Problem(422, code, "; ".join(faults) + ".")
 
