@@ -34,6 +34,7 @@ UNTAGGED = ("mpegts", "mpeg", *RAW_STREAMS.split(","))
 """Containers that have no say in a picture's aspect or colours."""
 PROBE_PACKETS = 1000
 ORDER_PROBE_FRAMES = 24
+OGG_PAGE_BYTES = 1 << 16
 MAX_PACKETS = 20_000_000
 """Of one track. It bounds memory, whatever the timestamps claim. TrueHD sound has 1,200 a second."""
 
@@ -111,7 +112,8 @@ def scan(path: Path, max_duration_s: float, progress: Callable[[float], None]) -
                 _probe_movie(movie, container.streams[movie.index], None)
             movie.look = movie.look.model_copy(update={"crop": declared_crop(container, movie.index)})
         unread = 0 if any(movie.side_alpha for movie in movies) else size - read_to  # alpha lies outside the packets
-        short = broken_off or _stops_short(container, name, unread, last_s)
+        fragmented = any(each.first_fragment for each in edits.values())
+        short = broken_off or _stops_short(container, "fragments" if fragmented else name, unread, last_s)
         return Source(name, movies, sounds, len(container.streams.subtitles), short)
 
 
@@ -247,6 +249,8 @@ def _stops_short(container: InputContainer, name: str, unread_bytes: int, last_s
         return all((container.size or 0) % packet_size for packet_size in (188, 192, 204))
     if name == "matroska" and container.duration is None:
         return unread_bytes > 256  # the start of a block, without its end
+    if name in ("ogg", "fragments"):  # FFmpeg ends quietly at a second Ogg stream, or at a fragment that it cannot read
+        return unread_bytes > max(OGG_PAGE_BYTES, 0.01 * (container.size or 0))
     promised_s = (container.duration or 0) / av.time_base
     if promised_s > 1000 * last_s:  # nonsense, not a promise
         return False
