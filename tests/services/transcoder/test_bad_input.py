@@ -107,23 +107,20 @@ def test_a_recording_that_stops_is_kept_with_a_note(make, run, name, options, sh
     assert "ends_early" in result.notes
 
 
-@pytest.mark.parametrize(
-    ("name", "options", "spoil"),
-    [
-        ("a.ogv", "-c:v libtheora -q:v 7", lambda whole: whole * 2),
-        (
-            "fragments.mp4",
-            "{h264} -movflags frag_keyframe+empty_moov -g 24 -sc_threshold 0",
-            lambda whole: whole[: (at := whole.rindex(b"moof")) - 4] + bytes(8) + whole[at + 4 :],
-        ),
-    ],
-)
-def test_a_file_that_can_be_read_only_in_part_gets_a_note(make, run, name, options, spoil):
-    clip = make(name, f"{options} -vf noise=alls=20:allf=t")
-    assert "ends_early" not in run(clip).notes
-    clip.write_bytes(spoil(clip.read_bytes()))
+def test_joined_ogg_files_are_kept_up_to_the_join_with_a_note(make, run):
+    first, second = (make(name, "-c:v libtheora -vf noise=alls=20:allf=t") for name in ("a.ogv", "b.ogv"))
+    assert run(first).notes == []
+    first.write_bytes(first.read_bytes() + second.read_bytes())
+    assert run(first).notes == ["ends_early"]
+
+
+def test_a_fragmented_mp4_is_kept_up_to_a_lost_fragment_with_a_note(make, run):
+    clip = make("a.mp4", "{h264} -movflags frag_keyframe+empty_moov -g 24 -sc_threshold 0 -vf noise=alls=20:allf=t")
+    assert run(clip).notes == []
+    before, _, after = clip.read_bytes().rpartition(b"moof")
+    clip.write_bytes(before[:-4] + bytes(8) + after)
     result = run(clip)
-    assert (result.numbers[:24], "ends_early" in result.notes) == (list(range(24)), True)
+    assert (result.numbers[:24], result.notes) == (list(range(24)), ["ends_early"])
 
 
 def test_frames_lost_from_a_copied_video_are_replaced_and_counted(make, run):
