@@ -2,6 +2,7 @@
 
 import logging
 import random
+import signal
 import sys
 import threading
 import time
@@ -159,6 +160,11 @@ def test_a_namespace_is_reached_over_verified_tls_with_a_credential(tmp_path, st
         work.complete(delivery)
     assert (delivery.message, credential.scopes) == (sent, {"https://servicebus.azure.net//.default"})
 
+    monkeypatch.setattr("wholecut.bus.service_bus.tuning.HANDSHAKE_SILENCE_S", 0.5)
+    broker.process.send_signal(signal.SIGSTOP)
+    with pytest.raises(Unavailable, match="timed out"):
+        bus_with(credential).check()
+
 
 # Faults
 
@@ -231,6 +237,13 @@ def test_a_full_namespace_is_unavailable(broker, bus, receiver):
         work.receive(1, SOON_S)
     bus.close()
     assert work.receive(1, SOON_S)[0].message == sent
+
+
+def test_a_broker_that_has_hung_is_an_outage(broker, bus, monkeypatch):
+    monkeypatch.setattr("wholecut.bus.service_bus.tuning.HANDSHAKE_SILENCE_S", 0.5)
+    broker.process.send_signal(signal.SIGSTOP)
+    with pytest.raises(Unavailable, match="timed out"):
+        bus.check()
 
 
 def test_a_brief_visit_finds_a_dead_letter_that_is_slow_to_come(broker, bus, receiver):

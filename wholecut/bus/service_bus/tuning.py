@@ -1,4 +1,6 @@
-"""Takes the SDK's fixed pauses out of opening and closing a link. Only this module touches its private names.
+"""Takes the SDK's fixed pauses out of opening and closing a link, and puts a time limit on its handshake.
+
+Only this module touches the SDK's private names.
 
 Each session costs a connection, so a pause here is paid by every order at every step. What goes over the wire is
 unchanged. tests/wholecut/bus/test_service_bus.py fails if a new SDK no longer has these names.
@@ -7,8 +9,31 @@ unchanged. tests/wholecut/bus/test_service_bus.py fails if a new SDK no longer h
 from time import monotonic
 from typing import Any
 
+from azure.servicebus._pyamqp import _connection
+from azure.servicebus._pyamqp.sasl import SASLTransport
+
+HANDSHAKE_SILENCE_S = 10
 HANDSHAKE_SLICE_S = 1
 BATCH_LINGER_S = 0.02
+
+
+class _ImpatientTransport(SASLTransport):
+    """The SDK waits for TLS and SASL with no timeout, so a broker that has hung would hold its caller for ever."""
+
+    def _setup_transport(self: Any) -> None:
+        self.sock.settimeout(HANDSHAKE_SILENCE_S)
+        super()._setup_transport()  # type: ignore[no-untyped-call]
+
+    def negotiate(self: Any) -> None:
+        self.sock.settimeout(HANDSHAKE_SILENCE_S)
+        try:
+            self._negotiate()
+        except TypeError:  # a read that times out returns None, which the SDK goes on to index
+            raise TimeoutError("the handshake timed out") from None
+        self.sock.settimeout(self.socket_timeout)
+
+
+vars(_connection)["SASLTransport"] = _ImpatientTransport  # a client makes its transport and connects in one call
 
 
 def remove_pauses(handler: Any) -> None:
