@@ -90,9 +90,9 @@ class FolderStorage:
             return _chunks(self._open(key), start, sys.maxsize if stop is None else stop)
 
     def fetch(self, key: str, destination: Path) -> None:
-        with disk_outages("storage"), self._open(key):
-            destination.unlink(missing_ok=True)
-            destination.symlink_to(self._path(key))
+        self.size(key)  # a link would be made to a missing file too
+        destination.unlink(missing_ok=True)
+        destination.symlink_to(self._path(key))  # the caller's disk, so trouble there is no outage of ours
 
     def signed_url(self, key: str, media_type: str, lifetime_s: float) -> None:
         return None
