@@ -60,7 +60,7 @@ BREAKS = [
           "patiently(partial(self.parts.storage.delete,",
           "patiently(partial(self.ledger.finish_undo, order_id)); patiently(partial(self.parts.storage.delete,",
           MOMENT + "a_crash_in_an_undo_leaves_nothing"),
-    Break("Tidying keeps the outputs", UNDO, "prefix(order_id), keep)", "prefix(order_id))", SEARCH),
+    Break("Tidying keeps the outputs", UNDO, "order_id), keep)", "order_id))", SEARCH),
     Break("The first outcome wins", "services/ingest_api/lifecycle.py",
           "case e.WatermarkingCompleted() if state.status in OPEN:", "case e.WatermarkingCompleted():", SEARCH),
     Break("A rollback waits for every undo", "services/ingest_api/lifecycle.py", "return all(", "return any(",

@@ -1,5 +1,6 @@
 """One trouble, tried between each pair of effects in turn. A random search would seldom hit the narrow ones."""
 
+from functools import partial
 from itertools import count
 
 import pytest
@@ -16,7 +17,7 @@ def moments(world, subscription, prepare=lambda order_id: None):
         while not (mine := [parcel for parcel in world.waiting if parcel.subscription.name == subscription]):
             world.resume(world.deliver(world.waiting[0]), 100)
         if not world.resume(actor := world.deliver(mine[0]), effects):
-            assert effects > 4
+            assert effects > 3
             return
         yield order_id, actor
 
@@ -34,11 +35,12 @@ def test_a_crash_in_the_work_loses_nothing(world):
         settle(world, order_id, "published")
 
 
-def test_a_crash_in_an_undo_leaves_nothing(world):
-    def fail(order_id):
-        world.faults[order_id, "watermarker"] = "refuse"
+def refuse_at_the_end(world, order_id):
+    world.faults[order_id, "watermarker"] = "refuse"
 
-    for order_id, actor in moments(world, "analyzer-undo", fail):
+
+def test_a_crash_in_an_undo_leaves_nothing(world):
+    for order_id, actor in moments(world, "analyzer-undo", partial(refuse_at_the_end, world)):
         while others := [parcel for parcel in world.waiting if parcel != actor.parcel]:
             world.resume(world.deliver(others[0]), 100)
         check_safety(world)
@@ -53,6 +55,14 @@ def test_an_outage_is_not_a_failure(world, subscription, outage):
         actor.outage = outage
         settle(world, order_id, "published")
         assert world.order(order_id).state.steps["watermarker"].attempt == 1
+        assert world.failures() == 0
+
+
+@pytest.mark.parametrize("outage", ["before", "after"])
+def test_an_outage_in_an_undo_is_not_a_failure(world, outage):
+    for order_id, actor in moments(world, "analyzer-undo", partial(refuse_at_the_end, world)):
+        actor.outage = outage
+        settle(world, order_id, "rolled_back")
         assert world.failures() == 0
 
 

@@ -133,20 +133,17 @@ class Ledger:
         with suppress(Fenced), self._fenced(lease) as transaction:
             self._release(transaction, lease.order_id, failure)
 
-    # Undo and tidying. They need no lease, since doing them twice at once is harmless.
+    # Undo. It waits for no lease, since doing it twice at once is harmless.
 
-    def begin_cleanup(
-        self, order_id: str, message_id: str, holder: str, *, undo: bool, outage_at: datetime | None = None
-    ) -> int:
-        """Note an attempt, so that a kill is counted. Returns the failures so far, or raises `Poison`.
+    def begin_undo(self, order_id: str, message_id: str, holder: str, *, outage_at: datetime | None = None) -> int:
+        """Fence a running attempt and stop a late one. The undo's own attempt is noted, so that a kill is counted.
 
-        With `undo`, this fences a running attempt and stops a late one.
+        Returns the failures so far, or raises `Poison`.
         """
         with self.database.transaction() as transaction:
             row = self._lock(transaction, order_id)
-            if undo:
-                self._update(transaction, order_id, state=State.UNDONE)
-                transaction.execute(_DROP_CHECKPOINTS, self._about(order_id))
+            self._update(transaction, order_id, state=State.UNDONE)
+            transaction.execute(_DROP_CHECKPOINTS, self._about(order_id))
             failures, last = self._failures(row, message_id, holder, outage_at)
             spent = failures >= self.max_attempts
             tally = _tally(message_id, failures, last)
@@ -155,7 +152,7 @@ class Ledger:
             raise Poison.after(last or WORKER_LOST)
         return failures
 
-    def release_cleanup(self, order_id: str, failure: Failure | None = None) -> None:
+    def release_undo(self, order_id: str, failure: Failure | None = None) -> None:
         with self.database.transaction() as transaction:
             self._release(transaction, order_id, failure)
 

@@ -22,28 +22,36 @@ class Undo:
     ledger: Ledger
 
     def handle(self, event: Event, message_id: str) -> None:
+        if isinstance(event, OrderPublished):
+            self._tidy(event)
+        else:
+            self._undo(event.order_id, message_id)
+
+    def _tidy(self, published: OrderPublished) -> None:
+        """It changes no state, so it needs no ledger. `Consumer` retries it."""
+        keep = [posixpath.dirname(key) + "/" for key in published.outputs.values()]
+        self.parts.storage.delete(self.ledger.step.prefix(published.order_id), keep)
+        log.info("step_tidied")
+
+    def _undo(self, order_id: str, message_id: str) -> None:
         """Fence, delete, confirm. A redelivery repeats all three, so a crash between them loses nothing."""
-        order_id, patiently = event.order_id, self.parts.lifetime.patiently
-        outputs = event.outputs.values() if isinstance(event, OrderPublished) else ()
-        keep = [posixpath.dirname(key) + "/" for key in outputs]
-        undo = not isinstance(event, OrderPublished)
+        lifetime, patiently = self.parts.lifetime, self.parts.lifetime.patiently
 
         def begin(holder: str) -> int:
-            outage_at = self.parts.lifetime.last_outage()
-            return self.ledger.begin_cleanup(order_id, message_id, holder, undo=undo, outage_at=outage_at)
+            return self.ledger.begin_undo(order_id, message_id, holder, outage_at=lifetime.last_outage())
 
         while True:
             failures = patiently(partial(begin, uuid.uuid4().hex))
             try:
-                patiently(partial(self.parts.storage.delete, self.ledger.step.prefix(order_id), keep))
-                patiently(partial(self.ledger.finish_undo if undo else self.ledger.release_cleanup, order_id))
+                patiently(partial(self.parts.storage.delete, self.ledger.step.prefix(order_id)))
+                patiently(partial(self.ledger.finish_undo, order_id))
             except Stopping:
-                patiently(partial(self.ledger.release_cleanup, order_id))  # one try, since we are stopping
+                patiently(partial(self.ledger.release_undo, order_id))  # one try, since we are stopping
                 raise
             except Exception as error:
-                log.warning("cleanup_failed", exc_info=True)
-                patiently(partial(self.ledger.release_cleanup, order_id, Failure.of(error)))
-                self.parts.lifetime.sleep(backoff_s(failures))
+                log.warning("undo_failed", exc_info=True)
+                patiently(partial(self.ledger.release_undo, order_id, Failure.of(error)))
+                lifetime.sleep(backoff_s(failures))
             else:
-                log.info("step_undone" if undo else "step_tidied")
+                log.info("step_undone")
                 return

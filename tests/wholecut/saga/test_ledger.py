@@ -31,7 +31,7 @@ def claim(ledger, message_id="m", take_over=None, outage_at=None):
 
 
 def undo(ledger, outage_at=None):
-    return ledger.begin_cleanup("o", "undo", uuid.uuid4().hex, undo=True, outage_at=outage_at)
+    return ledger.begin_undo("o", "undo", uuid.uuid4().hex, outage_at=outage_at)
 
 
 def emitted(ledger):
@@ -81,14 +81,6 @@ def test_a_step_has_one_outcome(ledger):
 def test_an_undo_that_comes_first_stops_the_work(ledger):
     undo(ledger)
     assert claim(ledger) is None
-
-
-def test_tidying_changes_no_state_and_emits_nothing(ledger):
-    lease = claim(ledger)
-    ledger.begin_cleanup("o", "tidy", "me", undo=False)
-    ledger.release_cleanup("o")
-    ledger.finish(lease, OUTCOME)
-    assert [event.name for event in emitted(ledger)] == ["TranscodingStarted", "TranscodingFailed"]
 
 
 def test_a_repeated_undo_confirms_with_the_same_event_id(ledger):
