@@ -1,6 +1,5 @@
 """Renders one chunk: decodes it once, covers faces, adds the mark and feeds every rung's encoder."""
 
-import ctypes
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -64,7 +63,6 @@ class Renderer:
         with closing(read_ahead(self._sized(_in_segments(shown, chunk) if self.segmented else shown))) as sized:
             frames = self._encode(sized, paths)
         source.unlink()
-        _return_freed_memory()
 
         pieces = {
             rung.name: Piece(
@@ -135,9 +133,3 @@ def _in_segments(frames: Iterator[av.VideoFrame], chunk: Chunk) -> Iterator[av.V
         if segment != before:
             frame.pict_type = PictureType.I
         yield frame
-
-
-def _return_freed_memory() -> None:
-    """glibc keeps what an encoder freed in pieces that the next cannot use, so memory would creep up by the chunk."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)

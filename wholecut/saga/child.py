@@ -14,6 +14,15 @@ import psutil
 from wholecut.saga.failure import Failure
 from wholecut.settings import Settings
 
+TUNING = {
+    # Our matrices are tiny, and each idle BLAS thread spins for a tenth of a second as it starts.
+    "OPENBLAS_NUM_THREADS": "1",
+    # Frames are reused from one heap. Left alone, glibc faults each in afresh and strands freed ones in each thread.
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
+
 
 class Child:
     """Started ahead of need and kept between jobs, because importing the media libraries is slow."""
@@ -62,8 +71,7 @@ class Child:
                 stdin=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
-                # Our matrices are tiny, and each idle BLAS thread spins for a tenth of a second as it starts.
-                env={"OPENBLAS_NUM_THREADS": "1"} | os.environ,
+                env=TUNING | os.environ,
             )
         self._pipe.send(self._settings)
 
