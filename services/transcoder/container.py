@@ -9,7 +9,7 @@ import av
 from av.container import InputContainer
 
 from wholecut.errors import Refused
-from wholecut.media.decoding import MAX_FRAME, MAX_PIXELS
+from wholecut.media.decoding import MAX_FRAME, MAX_PIXELS, UNPROBED
 
 # Formats that hold their own media. A playlist or concat script would have FFmpeg open what it names.
 CONTAINERS = "mov,matroska,mpegts,mpeg,avi,flv,live_flv,asf,ogg,mxf,dv,nut,rm,wtv,dhav,gif,apng,ivf,yuv4mpegpipe"
@@ -50,8 +50,7 @@ def open_source(path: Path, **options: str) -> InputContainer:
 
 
 def open_unprobed(path: Path) -> InputContainer:
-    """Without FFmpeg's trial decode of each track. One frame of 4K costs more than a short clip's sound."""
-    return open_source(path, codec_whitelist="none")
+    return open_source(path, **UNPROBED)
 
 
 def read_packets(container: InputContainer, index: int | None = None) -> Iterator["av.Packet[Any]"]:

@@ -15,11 +15,14 @@ from av.stream import Stream
 
 from services.watermarker.mp4 import OnSeconds, Track
 from services.watermarker.picture import Picture
+from wholecut.media.decoding import UNPROBED
 
 DECODED_AFTER_KEYFRAME = 2
 PICTURE_TOLERANCE_S = Fraction(1, 500)
 SOUND_TOLERANCE_S = Fraction(1, 7)
 """One AAC frame at 8 kHz: a file can mark where its last frame is cut short, and a fragment cannot."""
+AS_IT_IS = {"fflags": "+noparse+nofillin"} | UNPROBED
+"""A parser would take a damaged keyframe for an ordinary frame, which is not tried."""
 
 
 class BadOutput(Exception):
@@ -65,8 +68,7 @@ class Reading:
 def check(path: Path, tracks: Sequence[Track], on_seconds: OnSeconds) -> None:
     """Raises unless the file holds exactly these tracks, at their full length, and they decode."""
     try:
-        # A parser would take a damaged keyframe for an ordinary frame, which is not tried.
-        with av.open(path, container_options={"fflags": "+noparse+nofillin"}) as container:
+        with av.open(path, container_options=AS_IT_IS) as container:
             kinds = [stream.type for stream in container.streams]
             if kinds != ["video" if isinstance(track, Picture) else "audio" for track in tracks]:
                 raise BadOutput(f"{path.name} has the wrong tracks: {kinds}.")

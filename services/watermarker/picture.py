@@ -11,6 +11,7 @@ from av.stream import Stream
 
 from services.watermarker.rendering import Piece, digest
 from services.watermarker.timing import decode_times, durations
+from wholecut.media.decoding import UNPROBED
 from wholecut.media.mezzanine import TIME_BASE
 from wholecut.saga.job import Job
 
@@ -49,7 +50,7 @@ class Picture:
             if digest(path) != piece.sha256:
                 raise RuntimeError(f"{piece.key} has changed since it was stored.")
             group: list[av.Packet[Stream]] = []
-            with av.open(path) as container:
+            with av.open(path, container_options=UNPROBED) as container:
                 assert container.streams.video[0].time_base == TIME_BASE
                 shift = None
                 for packet in container.demux():

@@ -12,6 +12,8 @@ from wholecut.errors import Refused
 
 MAX_FRAME = (8192, 4320)
 MAX_PIXELS = 8192 * 4352  # with the padding that codecs add
+UNPROBED = {"codec_whitelist": "none"}
+"""Opens a file without FFmpeg's trial decode of each track. One frame of 4K costs more than a short clip's sound."""
 Decoded = tuple[av.VideoFrame, Fraction | None]
 """A frame, and the pixel aspect that its bitstream gives."""
 DAMAGED_NOTE = {
